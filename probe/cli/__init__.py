@@ -1,0 +1,74 @@
+"""The command line. Each verb is a module with `configure(parser)` and `main(arguments)`."""
+
+import argparse
+import os
+import signal
+import sys
+from collections.abc import Collection, Sequence
+from importlib import import_module
+
+from probe.version import VERSION
+from receipts.errors import InputError
+
+VERBS = {
+    "run": "run a plan, or one command, in a disposable root",
+    "rehearse": "run the bundled Genesis stack from start to receipt",
+    "live": "run the two-party proof with an outside MCP client",
+    "relay": "steer a running relay between two agents",
+    "receipts": "list, show, verify, compare and gate receipts",
+    "init": "write a commented plan from a command or an .mcp.json",
+    "check": "validate a plan without running it",
+    "doctor": "say which level this machine gives, and why",
+    "conformance": "run the red and green controls on this machine",
+    "gc": "clean up after runs whose runner and warden were both killed",
+}
+
+
+def build_parser(verbs: Collection[str] = VERBS) -> argparse.ArgumentParser:
+    """Only the modules of `verbs` are imported, which keeps each command's start short."""
+    parser = argparse.ArgumentParser(
+        prog="genesis-probe",
+        description="Run a local stack in a disposable root, and get a public receipt of what "
+        "it touched.",
+        epilog="Exit status: 0 success, 1 failure, 2 bad usage or input, 3 blocked, "
+        "128+N after signal N.",
+    )
+    parser.add_argument("--version", action="version", version=f"genesis-probe {VERSION}")
+    commands = parser.add_subparsers(dest="verb", required=True, metavar="COMMAND")
+    for verb, summary in VERBS.items():
+        description = f"{summary[0].upper()}{summary[1:]}."
+        command = commands.add_parser(verb, help=summary, description=description)
+        if verb in verbs:
+            import_module(f"probe.cli.{verb}").configure(command)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    _fill_standard_descriptors()
+    try:
+        # These two verbs take a command after `--`, which argparse must not see.
+        split = words[:1] in (["run"], ["init"]) and "--" in words
+        cut = words.index("--") if split else len(words)
+        arguments = build_parser(words[:1]).parse_args(words[:cut])
+        arguments.wrapped = words[cut + 1 :] if split else None
+        status: int = import_module(f"probe.cli.{arguments.verb}").main(arguments)
+        if sys.stdout:
+            sys.stdout.flush()
+    except InputError as error:
+        text = "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in str(error))
+        print(f"genesis-probe: {text}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+        return 128 + signal.SIGPIPE
+    return status
+
+
+def _fill_standard_descriptors() -> None:
+    """With 0, 1 or 2 closed, the next file opened would receive that stream."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+        pass
+    os.close(descriptor)

@@ -1,0 +1,5 @@
+"""The one error that a person is meant to read."""
+
+
+class InputError(Exception):
+    """Bad usage or input. The message says what was wrong, where, and what to do next."""

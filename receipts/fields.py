@@ -1,0 +1,41 @@
+"""The only kinds of text that a receipt can hold."""
+
+import re
+from datetime import UTC, datetime
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta
+
+# `$` also matches before a final newline, in Python but not in JSON Schema; this ends both.
+END = r"(?![\s\S])"
+NAME_PATTERN = r"^[A-Za-z0-9_.-]{1,64}" + END
+
+Name = Annotated[str, Meta(pattern=NAME_PATTERN)]
+RunId = Annotated[str, Meta(pattern=r"^[0-9a-f]{32}" + END)]
+Sha256 = Annotated[str, Meta(pattern=r"^[0-9a-f]{64}" + END)]
+Commit = Annotated[str, Meta(pattern=r"^([0-9a-f]{40}|[0-9a-f]{64})" + END)]
+Time = Annotated[str, Meta(pattern=r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z" + END)]
+Count = Annotated[int, Meta(ge=0)]
+Reason = Annotated[str, Meta(min_length=1, max_length=200)]
+_SEGMENT = r"([A-Za-z0-9_.-]{1,64}|#\d+)"
+#: Relative to the root. A segment that a child chose reads `#N`.
+RelativePath = Annotated[str, Meta(pattern=rf"^{_SEGMENT}(/{_SEGMENT})*" + END)]
+
+_ABSOLUTE_PATH = r"(?<![\w.}/-])(~?/+[\w.~-]|[A-Za-z]:[\\/]|\\\\\w)"
+
+
+class Record(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
+    """Base of every part of a receipt."""
+
+
+def is_name(text: str) -> bool:
+    return re.match(NAME_PATTERN, text) is not None
+
+
+def holds_absolute_path(text: str) -> bool:
+    return re.search(_ABSOLUTE_PATH, text) is not None
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -1,0 +1,85 @@
+"""The one reader of JSON from outside: bounded, strict, and tolerant of how editors save."""
+
+import codecs
+import re
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from receipts.errors import InputError
+
+MAX_BYTES = 16 * 1024 * 1024
+MAX_DEPTH = 64
+
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+_STRING = rb'"[^"\\]*(?:\\.[^"\\]*)*"'
+
+
+def read_bytes(path: str | Path, limit: int = MAX_BYTES) -> bytes:
+    """Read a file of at most `limit` bytes."""
+    try:
+        with open(path, "rb") as file:
+            data = file.read(limit + 1)
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from None
+    if len(data) > limit:
+        raise InputError(f"{path} is larger than the limit of {limit >> 20} MiB")
+    return data
+
+
+def decode_text(data: bytes) -> str:
+    """Decode UTF-8, UTF-16 or UTF-32, with or without a byte-order mark."""
+    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig")
+    if encoding == "utf-8-sig" and data[:2].count(0) == 1:
+        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+    try:
+        return data.decode(encoding)
+    except UnicodeDecodeError as error:
+        raise InputError(f"not UTF-8 text at byte {error.start}; save it as UTF-8") from None
+
+
+def loads(data: bytes) -> Any:
+    """Parse UTF-8 JSON, refusing a repeated key and nesting past the limit."""
+    try:
+        value = orjson.loads(data)
+    except orjson.JSONDecodeError as error:
+        if "depth" in error.msg or "recursion" in error.msg:
+            raise InputError(f"nested deeper than the limit of {MAX_DEPTH} levels") from None
+        where = f"line {error.lineno}, column {error.colno}"
+        raise InputError(f"not valid JSON at {where}: {error.msg}") from None
+    # orjson keeps the last of a repeated key, so the text then has more pairs than the value.
+    if _count_pairs(value) != re.sub(_STRING, b"", data).count(b":"):
+        raise InputError(f"the key {_repeated_key(data)[:64]!r} is repeated in one object")
+    return value
+
+
+def _count_pairs(value: Any) -> int:
+    pairs, level = 0, [value]
+    for _ in range(MAX_DEPTH + 1):
+        containers = [item for item in level if isinstance(item, dict | list)]
+        if not containers:
+            return pairs
+        pairs += sum(len(item) for item in containers if isinstance(item, dict))
+        level = [x for c in containers for x in (c.values() if isinstance(c, dict) else c)]
+    raise InputError(f"nested deeper than the limit of {MAX_DEPTH} levels")
+
+
+def _repeated_key(data: bytes) -> str:
+    objects: list[set[str]] = []
+    for token in re.finditer(rb"(" + _STRING + rb")(\s*:)?|[{}]", data):
+        if token[0] == b"{":
+            objects.append(set())
+        elif token[0] == b"}":
+            objects.pop()
+        elif token[2]:
+            key: str = orjson.loads(token[1])
+            if key in objects[-1]:
+                return key
+            objects[-1].add(key)
+    return ""

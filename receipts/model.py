@@ -1,0 +1,151 @@
+"""The receipt. Every field is an enum, a number, a digest or a checked name."""
+
+from typing import Literal
+
+from msgspec import field
+
+from receipts.agents import Agents
+from receipts.codes import Code, Phase
+from receipts.fields import Commit, Count, Name, Reason, Record, RelativePath, RunId, Sha256, Time
+from receipts.proof import Live, Oracle, ToolTelemetry
+
+Status = Literal["success", "failure", "blocked", "incomplete"]
+Level = Literal["attested", "confined"]
+Mode = Literal["run", "rehearsal", "live"]
+Evidence = Literal["attested", "observed", "both", "none"]
+Outcome = Literal["passed", "failed", "blocked", "running"]
+EntryType = Literal["file", "directory", "symlink", "other"]
+AllowanceKind = Literal[
+    "write", "attempt", "connect", "listen", "linger", "secret_in", "unobserved"
+]
+Place = Literal[
+    "protected",
+    "home",
+    "project",
+    "temporary",
+    "system",
+    "loopback",
+    "unix-socket",
+    "wildcard",
+    "remote",
+    "output",
+    "result",
+    "file",
+    "file-name",
+]
+
+MANIFEST_LIMIT = 1000
+
+
+class Error(Record):
+    code: Code
+    message: str
+    phase: Phase
+
+
+class Finding(Record, kw_only=True, omit_defaults=True):
+    """One group of like faults. `child` is the step's name when a command step did it."""
+
+    code: Code
+    phase: Phase
+    child: Name | None
+    count: Count
+    step: Name | None = None
+    role: Name | None = None
+    place: Place | None = None
+    exit_code: int | None = None
+
+
+class PlanIdentity(Record):
+    name: Name
+    sha256: Sha256
+
+
+class Versions(Record):
+    tool: Name
+    platform: Name
+    programs: dict[Name, Name] = {}
+    commit: Commit | None = None
+    clean: bool | None = None
+
+
+class PhaseRecord(Record):
+    name: Phase
+    outcome: Outcome
+    duration_ms: Count
+
+
+class Child(Record):
+    """A child or a command step. Its evidence is `none` until some has been collected."""
+
+    name: Name
+    evidence: Evidence = "none"
+    sink_roles: list[Name] = []
+
+
+class StepRecord(Record):
+    name: Name
+    kind: Name
+    outcome: Outcome
+    duration_ms: Count
+
+
+class Allowance(Record):
+    kind: AllowanceKind
+    reason: Reason
+    used: bool = False
+
+
+class Entry(Record):
+    path: RelativePath
+    type: EntryType
+    bytes: Count
+
+
+class Manifest(Record):
+    root_present: bool
+    entries: list[Entry] = []
+    omitted: Count = 0
+
+
+class Diagnostics(Record):
+    gate_opened: bool | None = None
+    diagnostic_paths_isolated: bool | None = None
+    termination_verified: bool | None = None
+    listener_closure_verified: bool | None = None
+    before_manifest: Manifest | None = None
+    after_manifest: Manifest | None = None
+
+
+class KeptFile(Record):
+    path: RelativePath
+    bytes: Count
+    sha256: Sha256
+
+
+class Receipt(Record, kw_only=True):
+    schema: Literal["genesis-probe.receipt/1"] = "genesis-probe.receipt/1"
+    run_id: RunId
+    mode: Mode = "run"
+    status: Status = "incomplete"
+    error: Error | None = None
+    findings: list[Finding] = []
+    plan: PlanIdentity
+    versions: Versions
+    level: Level | None = None
+    started_at: Time
+    ended_at: Time | None = None
+    duration_ms: Count | None = None
+    phases: list[PhaseRecord] = []
+    children: list[Child] = []
+    steps: list[StepRecord] = []
+    allowances: list[Allowance] = []
+    diagnostics: Diagnostics = field(default_factory=Diagnostics)
+    app: Literal["embedded", "bigdata"] | None = None
+    profile: Name | None = None
+    tools: list[Name] = []
+    telemetry: list[ToolTelemetry] = []
+    oracle: Oracle | None = None
+    live: Live | None = None
+    agents: Agents | None = None
+    kept: list[KeptFile] = []

@@ -1,0 +1,46 @@
+"""Where receipts live, and how each is written: whole, or not at all."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+import msgspec
+import orjson
+
+from receipts.model import Receipt
+
+
+def store_folder() -> Path:
+    if chosen := os.environ.get("GENESIS_PROBE_STORE"):
+        return Path(chosen).absolute()
+    import platformdirs
+
+    return platformdirs.user_state_path("genesis-probe") / "receipts"
+
+
+def reserve(folder: Path, receipt: Receipt) -> Path:
+    """Make room in the store for a new run, and return the path of its receipt."""
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder / f"{receipt.run_id}.json"
+
+
+def envelope_path(receipt_file: Path) -> Path:
+    return receipt_file.with_name(receipt_file.name.removesuffix(".json") + ".intoto.json")
+
+
+def encode(receipt: Receipt) -> bytes:
+    options = orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE
+    return orjson.dumps(msgspec.to_builtins(receipt), option=options)
+
+
+def write_atomic(path: Path, data: bytes, mode: int = 0o644) -> None:
+    """Replace `path` in one step. Raises OSError and leaves no partial file."""
+    partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
+    try:
+        with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+            file.write(data)
+        os.replace(partial, path)
+    except BaseException:
+        with suppress(OSError):
+            partial.unlink()
+        raise
