@@ -1,7 +1,153 @@
 """The parts of a receipt that a plan with agents or credential custody adds."""
 
-from receipts.fields import Record
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Literal, get_args
+
+from receipts.fields import Count, Name, Record, Sha256, Time
+
+Vendor = Literal["codex", "claude"]
+Upstream = Literal["scripted", "loopback", "remote"]
+AuditVerdict = Literal["ok", "gap", "unknown"]
+ReviewVerdict = Literal["approve", "block"]
+AuditRow = Literal[
+    "plugins",
+    "output-style",
+    "credential-source",
+    "mcp-servers",
+    "working-folder",
+    "version",
+    "injected-files",
+    "environment",
+    "ambient-settings",
+    "hook",
+]
+AUDIT_ROWS: tuple[AuditRow, ...] = get_args(AuditRow)
+
+
+class ProviderUse(Record):
+    """`forwarded` requests got the real key; `refused` ones were answered locally."""
+
+    name: Name
+    upstream: Upstream
+    forwarded: Count = 0
+    refused: Count = 0
+
+
+class ToolCounts(Record):
+    """`undecided` counts calls that the vendor's record shows and the gate never allowed."""
+
+    mode: Literal["enforce", "observe"]
+    allowed: Count = 0
+    denied: Count = 0
+    undecided: Count = 0
+
+
+class AuditEntry(Record):
+    row: AuditRow
+    verdict: AuditVerdict = "unknown"
+    required: bool = False
+
+
+class Injected(Record):
+    kind: Literal["context", "plugin"]
+    sha256: Sha256
+
+
+class Agent(Record):
+    """`turns` counts those that were started; `threadVerified` speaks for all of them."""
+
+    name: Name
+    agent: Vendor
+    provider: Name
+    tool_calls: ToolCounts
+    audit: list[AuditEntry]
+    version: Name | None = None
+    turns: Count = 0
+    thread_verified: bool | None = None
+    injected: list[Injected] = []
+
+
+class Round(Record):
+    artifact_sha256: Sha256
+    review_sha256: Sha256
+    verdict: ReviewVerdict
+    acknowledged_at: Time | None = None
+
+
+class RelayPhaseRecord(Record):
+    name: Name
+    rounds: list[Round] = []
+
+
+class RelayRecord(Record):
+    producer: Name
+    reviewer: Name
+    max_rounds: Count
+    phases: list[RelayPhaseRecord]
+    bundle_sha256: Sha256 | None = None
+    bundle_verified: bool | None = None
 
 
 class Agents(Record):
-    """Counts and verdicts only: no prompt, argument or thread id has a field."""
+    """Counts, verdicts and digests only: no prompt, argument or thread id has a field."""
+
+    providers: list[ProviderUse] = []
+    children: list[Agent] = []
+    relay: RelayRecord | None = None
+
+
+def inconsistencies(agents: Agents, *, success: bool) -> list[str]:
+    """What the record contradicts in itself, or in a receipt whose status is `success`."""
+    found: list[str] = []
+    providers = [provider.name for provider in agents.providers]
+    names = [agent.name for agent in agents.children]
+    if len(set(providers)) < len(providers) or len(set(names)) < len(names):
+        found.append("an agent or a provider is listed twice")
+    for agent in agents.children:
+        if agent.provider not in providers:
+            found.append(f"agent {agent.name} uses a provider that is not listed")
+        found += (f"agent {agent.name} {fault}" for fault in _agent_faults(agent, success))
+    if relay := agents.relay:
+        if len({relay.producer, relay.reviewer} & set(names)) != 2:
+            found.append("the relay is not between two listed agents")
+        if success and not (relay.phases and relay.bundle_verified and relay.bundle_sha256):
+            found.append("the relay succeeded without a verified bundle")
+        for phase in relay.phases:
+            faults = _phase_faults(phase.rounds, relay.max_rounds, success)
+            found += (f"relay phase {phase.name} {fault}" for fault in faults)
+        for before, after in pairwise(relay.phases):
+            if after.rounds and not _approved(before.rounds):
+                found.append(f"relay phase {after.name} began before {before.name} was approved")
+    return found
+
+
+def _agent_faults(agent: Agent, success: bool) -> Iterator[str]:
+    if tuple(entry.row for entry in agent.audit) != AUDIT_ROWS:
+        yield "does not have each audit row once"
+    if agent.tool_calls.mode == "observe" and agent.tool_calls.denied:
+        yield "has denied calls under `observe`"
+    if not success:
+        return
+    if agent.tool_calls.undecided:
+        yield "succeeded with an undecided tool call"
+    if not (agent.turns and agent.thread_verified):
+        yield "succeeded without a verified thread"
+    for entry in agent.audit:
+        if entry.verdict == "gap" or (entry.required and entry.verdict != "ok"):
+            yield f"succeeded although audit row {entry.row} is {entry.verdict}"
+
+
+def _phase_faults(rounds: list[Round], most: int, success: bool) -> Iterator[str]:
+    if len(rounds) > most:
+        yield "has more rounds than its limit"
+    if any(one.verdict != "block" or not one.acknowledged_at for one in rounds[:-1]):
+        yield "went on without an acknowledged blocking review"
+    if len({one.artifact_sha256 for one in rounds}) < len(rounds):
+        yield "reviewed an unchanged artifact"
+    if success and not _approved(rounds):
+        yield "succeeded without an acknowledged approval"
+
+
+def _approved(rounds: list[Round]) -> bool:
+    return bool(rounds and rounds[-1].verdict == "approve" and rounds[-1].acknowledged_at)
