@@ -21,7 +21,12 @@ def store_folder() -> Path:
 def reserve(folder: Path, receipt: Receipt) -> Path:
     """Make room in the store for a new run, and return the path of its receipt."""
     folder.mkdir(parents=True, exist_ok=True)
-    return folder / f"{receipt.run_id}.json"
+    return folder / f"{stamp(receipt.started_at)}-{receipt.run_id}.json"
+
+
+def stamp(time: str) -> str:
+    """A receipt's time as it starts a file name, so that names alone give the order of runs."""
+    return time.replace("-", "").replace(":", "").replace(".", "")
 
 
 def envelope_path(receipt_file: Path) -> Path:
