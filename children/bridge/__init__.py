@@ -1,0 +1,1 @@
+"""The WebSocket bridge between App Workers and agents. It attests the role `logs`."""
