@@ -1,0 +1,38 @@
+"""An agent's PreToolUse hook: pass the call on stdin to the runner, and print its decision.
+
+Usage: hook.py SOCKET. Any error exits with 2, which both vendors read as a denial.
+"""
+
+import socket
+import sys
+
+DENY = 2
+#: Shorter than the vendors' own hook time-out, after which they would go ahead.
+PATIENCE_SECONDS = 30
+
+
+def ask(address: str, call: bytes) -> bytes:
+    with socket.socket(socket.AF_UNIX) as runner:
+        runner.settimeout(PATIENCE_SECONDS)
+        runner.connect(address)
+        runner.sendall(call)
+        runner.shutdown(socket.SHUT_WR)
+        with runner.makefile("rb") as answers:
+            return answers.readline()
+
+
+def main() -> int:
+    try:
+        answer = ask(sys.argv[1], sys.stdin.buffer.read())
+        if answer.endswith(b"}\n"):
+            sys.stdout.buffer.write(answer)
+            sys.stdout.buffer.flush()
+            return 0
+    except (OSError, IndexError):
+        pass
+    print("The tool gate did not answer, so the call is denied.", file=sys.stderr)
+    return DENY
+
+
+if __name__ == "__main__":
+    sys.exit(main())

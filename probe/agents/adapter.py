@@ -1,0 +1,67 @@
+"""What the runner tells a vendor's adapter, and what it needs from one."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from probe.agents.record import Account, Row, Transcript
+
+HOOK_EVENTS = ("UserPromptSubmit", "PreToolUse")
+HOOK_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """`token` is a placeholder, never a real key."""
+
+    url: str
+    token: str | None = None
+
+
+@dataclass(frozen=True)
+class Setup:
+    """One agent's declared world. Every path is in the root."""
+
+    home: Path
+    cwd: Path
+    provider: Endpoint
+    hook: str
+    confined: bool
+    model: str | None = None
+    servers: dict[str, Endpoint] = field(default_factory=dict)
+    plugins: list[Path] = field(default_factory=list)
+    context: str = ""
+
+
+class Adapter(Protocol):
+    PROGRAM: str
+    PACKAGE: str
+    TESTED: str
+    LOADS_PLUGINS: bool
+    #: Variables that would change its home, provider or login; a plan may not set them.
+    RESERVED: tuple[str, ...]
+    #: The operator's own logins and settings, which no child may read.
+    PERSONAL: tuple[str, ...]
+    #: Machine-wide settings, which the program loads whatever it is told.
+    MANAGED: tuple[str, ...]
+
+    def files(self, setup: Setup) -> dict[str, bytes]:
+        """The configuration, by path in the home."""
+
+    def environment(self, setup: Setup) -> dict[str, str]: ...
+
+    def arguments(self, setup: Setup, thread: str | None) -> list[str]:
+        """For one turn, which reads its prompt from stdin."""
+
+    def transcripts(self, home: Path) -> list[Transcript]: ...
+
+    def account(self, setup: Setup, output: Iterable[Row], record: Iterable[Row]) -> Account:
+        """Read the last turn from its stdout and its thread's record."""
+
+
+def adapter_for(vendor: str) -> Adapter:
+    from probe.agents import claude, codex
+
+    adapters: dict[str, Adapter] = {"claude": claude, "codex": codex}
+    return adapters[vendor]

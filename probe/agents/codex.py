@@ -1,0 +1,201 @@
+"""The adapter for Codex: its configuration, and readers of `exec --json` and of its rollouts."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+import orjson
+
+from probe.agents.adapter import HOOK_EVENTS, HOOK_SECONDS, Setup
+from probe.agents.record import Account, Call, Row, Transcript, rows, text_of
+
+PROGRAM = "codex"
+PACKAGE = "@openai/codex"
+TESTED = "0.177.3"
+LOADS_PLUGINS = False
+RESERVED: tuple[str, ...] = ("CODEX_*", "PROBE_*")
+PERSONAL: tuple[str, ...] = tuple(
+    f"~/.codex/{name}" for name in ("auth.json", ".credentials.json", "config.toml", "AGENTS.md")
+)
+MANAGED: tuple[str, ...] = ("/etc/codex",)
+
+_PROVIDER = "custody"
+_FEATURES_OFF = (
+    # These call home.
+    *("apps", "plugins", "remote_plugin", "daemon_auto_start", "daemon_updates", "in_app_updates"),
+    *("api_key_model_discovery", "unbounded_connection_retries", "image_generation"),
+    *("tool_suggest", "skill_mcp_dependency_install"),
+    # No hook sees what is typed into a terminal, a goal starts turns of its own, and a snapshot
+    # writes the environment to disk.
+    *("unified_exec_tty", "goals", "shell_snapshot"),
+)
+# No hook fires for these. `exec` and `wait` run a script whose own calls are gated one by one,
+# and without a terminal `write_stdin` can only poll.
+_UNGATED = {"exec", "wait", "write_stdin"}
+_ACTIONS = {"CommandExecution", "McpToolCall", "FileChange", "ImageView", "WebSearch"}
+_BLOCKED = ("Command blocked by PreToolUse hook", "Tool call blocked by PreToolUse hook")
+_REJECTED = ("unsupported ", "failed to parse function arguments", "apply_patch verification fail")
+
+
+def files(setup: Setup) -> dict[str, bytes]:
+    hook = {"type": "command", "command": setup.hook, "timeout": HOOK_SECONDS}
+    config: dict[str, Any] = {
+        "model_provider": _PROVIDER,
+        # Its own sandbox cannot start inside the confinement, which then takes its place.
+        "sandbox_mode": "danger-full-access" if setup.confined else "workspace-write",
+        "approval_policy": "never",
+        "allow_login_shell": False,
+        "check_for_update_on_startup": False,
+        "cli_auth_credentials_store": "file",
+        "mcp_oauth_credentials_store": "file",
+        "project_doc_max_bytes": 0,
+        "web_search": "disabled",
+        "agents": {"enabled": False},
+        "analytics": {"enabled": False},
+        "feedback": {"enabled": False},
+        "otel": dict.fromkeys(("exporter", "metrics_exporter", "trace_exporter"), "none"),
+        "skills": {"include_instructions": False, "bundled": {"enabled": False}},
+        "features": dict.fromkeys(_FEATURES_OFF, False),
+        "hooks": {event: [{"hooks": [hook]}] for event in HOOK_EVENTS},
+        "model_providers": {
+            _PROVIDER: {
+                "name": _PROVIDER,
+                "base_url": f"{setup.provider.url}/v1",
+                "env_key": "PROBE_PROVIDER_KEY",
+                "wire_api": "responses",
+            }
+        },
+        "mcp_servers": {
+            name: {"url": server.url, "required": True, "default_tools_approval_mode": "approve"}
+            | (
+                {"http_headers": {"Authorization": f"Bearer {server.token}"}}
+                if server.token
+                else {}
+            )
+            for name, server in setup.servers.items()
+        },
+    }
+    if setup.model:
+        config["model"] = setup.model
+    text = "".join(f"{key} = {_toml(value)}\n" for key, value in config.items())
+    context = {"AGENTS.md": setup.context.encode()} if setup.context else {}
+    return {"config.toml": text.encode()} | context
+
+
+def environment(setup: Setup) -> dict[str, str]:
+    return {"CODEX_HOME": str(setup.home), "PROBE_PROVIDER_KEY": setup.provider.token or ""}
+
+
+def arguments(setup: Setup, thread: str | None) -> list[str]:
+    # An untrusted hook is skipped in silence, and the only hook here is ours.
+    flags = [
+        "--json",
+        "--strict-config",
+        "--skip-git-repo-check",
+        "--dangerously-bypass-hook-trust",
+    ]
+    return ["exec", *flags, *(["resume", thread] if thread else []), "-"]
+
+
+def transcripts(home: Path) -> list[Transcript]:
+    found = []
+    for path in sorted(home.glob("sessions/**/*.jsonl")):
+        thread, prompts = None, []
+        for row in rows(path):
+            match row:
+                case {"type": "session_meta", "payload": {"id": str(identity)}}:
+                    thread = thread or identity
+                case {
+                    "payload": {"type": "item_completed", "item": {"type": "UserMessage"} as item}
+                }:
+                    prompts.append(text_of(item["content"]))
+        found.append(Transcript(path, thread, prompts))
+    return found
+
+
+def account(setup: Setup, output: Iterable[Row], record: Iterable[Row]) -> Account:
+    result = Account()
+    commands = set()
+    for row in output:
+        match row:
+            case {"type": "thread.started", "thread_id": str(thread)}:
+                result.thread = thread
+            case {"item": {"type": "command_execution", "id": str(item)}}:
+                commands.add(item)
+            case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
+                result.reply = text
+            case {"type": "turn.completed"}:
+                result.completed = True
+            case {"type": "turn.failed", "error": {"message": str(message)}}:
+                result.completed, result.error = False, message
+    result.shell_starts = len(commands)
+    world: Row = {}
+    turn: list[Row] = []
+    for row in record:
+        match row:
+            case {"type": "session_meta", "payload": {"cli_version": str(version)}}:
+                result.version = version
+            case {"type": "turn_context", "payload": {"cwd": str(cwd)}}:
+                result.cwd = cwd
+            case {"type": "world_state", "payload": {"state": dict(state)}}:
+                world |= state
+            case {"payload": {"type": "task_started"}}:
+                turn = []
+            case {"type": "response_item" | "event_msg", "payload": dict(payload)}:
+                turn.append(payload)
+        match row:
+            case {"payload": {"model_provider": str(provider)}}:
+                result.own_credential = provider == _PROVIDER
+    result.calls = _calls(turn)
+    if world:
+        _read_world(result, setup, world)
+    return result
+
+
+def _calls(turn: list[Row]) -> list[Call]:
+    tools: dict[str, str] = {}
+    calls: dict[str, Call] = {}
+    for payload in turn:
+        match payload:
+            case {"type": "function_call" | "custom_tool_call", "call_id": call, "name": name}:
+                space = payload.get("namespace") or "functions"
+                tools[call] = name if space == "functions" else f"{space}__{name}"
+            case {"type": "item_completed", "item": {"type": kind, "id": call}} if kind in _ACTIONS:
+                calls[call] = Call(call, tools.get(call, kind), "ran")
+            case {"call_id": call, "output": output} if call not in calls:
+                tool, text = tools.get(call, "unknown"), text_of(output)
+                if text.startswith(_BLOCKED):
+                    calls[call] = Call(call, tool, "blocked")
+                elif tool not in _UNGATED:
+                    calls[call] = Call(
+                        call, tool, "rejected" if text.startswith(_REJECTED) else "ran"
+                    )
+    return list(calls.values())
+
+
+def _read_world(result: Account, setup: Setup, world: Row) -> None:
+    """The rollout has no list of plugins or servers, only what the model was told of them."""
+    result.instructions = (world.get("agents_md") or {}).get("text") or ""
+    told = {
+        "an AGENTS.md": result.instructions.strip() not in ("", setup.context.strip()),
+        "skills": (world.get("host_skills") or {}).get("body"),
+        "apps": world.get("apps_instructions"),
+        "managed instructions": world.get("managed_developer_instructions"),
+    }
+    result.ambient = [what for what, loaded in told.items() if loaded]
+    if world.get("plugins_instructions"):
+        result.plugins = {"a plugin that the record does not name"}
+    if spaces := world.get("tools"):
+        declared = {name.replace("-", "_"): name for name in setup.servers}
+        names = [space.removeprefix("mcp__") for space in spaces if space.startswith("mcp__")]
+        result.mcp_servers = {declared.get(name, name): True for name in names}
+        result.mcp_servers_complete = False
+
+
+def _toml(value: Any) -> str:
+    """JSON's strings, numbers and booleans are also TOML's."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_toml(k)} = {_toml(v)}" for k, v in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_toml, value)) + "]"
+    return orjson.dumps(value).decode()

@@ -1,0 +1,80 @@
+"""The runner's end of an agent's hook: a Unix socket in the root that answers each call."""
+
+import socket
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, Literal
+
+import orjson
+
+from probe.agents.toolgate import Decision, decide
+from probe.plan.agent_keys import ToolRules
+from receipts.jsonio import MAX_BYTES
+
+
+class HookServer:
+    """Serves one turn. A request that it cannot read gets no answer, so the hook denies."""
+
+    def __init__(
+        self, path: Path, rules: ToolRules | Literal["observe"], on_prompt: Callable[[], None]
+    ) -> None:
+        self.decisions: list[Decision] = []
+        self.prompted = False
+        self._path, self._rules, self._on_prompt = path, rules, on_prompt
+        self._socket = socket.socket(socket.AF_UNIX)
+        self._thread = threading.Thread(target=self._accept, daemon=True)
+        self._closing = False
+
+    def __enter__(self) -> "HookServer":
+        self._path.unlink(missing_ok=True)
+        self._socket.bind(str(self._path))
+        self._socket.listen(128)
+        # Not every system wakes a blocked accept when its socket is shut down.
+        self._socket.settimeout(0.2)
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._closing = True
+        with suppress(OSError):
+            self._socket.shutdown(socket.SHUT_RDWR)
+        self._thread.join()
+        self._socket.close()
+        with suppress(OSError):
+            self._path.unlink()
+
+    def _accept(self) -> None:
+        while not self._closing:
+            with suppress(OSError):
+                hook, _ = self._socket.accept()
+                threading.Thread(target=self._serve, args=(hook,), daemon=True).start()
+
+    def _serve(self, hook: socket.socket) -> None:
+        with hook, hook.makefile("rb") as stream, suppress(OSError, ValueError):
+            hook.settimeout(30)
+            answer = self._answer(orjson.loads(stream.read(MAX_BYTES)))
+            hook.sendall(orjson.dumps(answer) + b"\n")
+
+    def _answer(self, request: object) -> dict[str, Any]:
+        match request:
+            case {"hook_event_name": "UserPromptSubmit"}:
+                self._on_prompt()
+                self.prompted = True
+                return {}
+            case {
+                "hook_event_name": "PreToolUse",
+                "tool_use_id": str(call_id),
+                "tool_name": str(tool),
+                "tool_input": arguments,
+            }:
+                decision = decide(self._rules, call_id, tool, arguments)
+                self.decisions.append(decision)
+                output = {
+                    "hookEventName": "PreToolUse",
+                    "permissionDecision": "allow" if decision.allowed else "deny",
+                    "permissionDecisionReason": decision.reason,
+                }
+                return {"hookSpecificOutput": output}
+        raise ValueError("not a hook request")

@@ -1,0 +1,206 @@
+"""Credential custody: a loopback proxy that trades a placeholder for the real key.
+
+It runs in the runner, outside the confinement. Only a request with a placeholder is forwarded,
+only to the one upstream, and the key is taken out of whatever comes back.
+"""
+
+import asyncio
+import hmac
+import secrets
+import socket
+import threading
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable
+from typing import Any
+from urllib.parse import unquote_to_bytes
+
+import httpx2
+import orjson
+import uvicorn
+
+Message = dict[str, Any]
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
+Headers = list[tuple[bytes, bytes]]
+
+#: The headers that carry a key, each with the text that comes before it.
+CREDENTIALS = {
+    b"authorization": b"Bearer ",
+    b"x-api-key": b"",
+    b"api-key": b"",
+    b"x-goog-api-key": b"",
+}
+# RFC 9110 section 7.6.1, and those that this proxy sets itself.
+_HOP_BY_HOP = {
+    *(b"connection", b"keep-alive", b"te", b"trailer", b"transfer-encoding", b"upgrade"),
+    *(b"proxy-authorization", b"proxy-connection", b"expect", b"host", b"accept-encoding"),
+}
+# A model may think for minutes, so only connecting has a limit; the step's own ends the rest.
+_TIMEOUT = {"connect": 30.0, "read": None, "write": None, "pool": None}
+_MASK = b"[key withheld]"
+
+
+class Proxy:
+    """Its address is fixed at once; it listens only from `open`, which needs the key."""
+
+    def __init__(self) -> None:
+        self._socket = socket.socket()
+        self._socket.bind(("127.0.0.1", 0))
+        self.port: int = self._socket.getsockname()[1]
+        self.url = f"http://127.0.0.1:{self.port}"
+        self.forwarded: Counter[str] = Counter()
+        self.refused = 0
+        #: Why the last request got no answer from the upstream, for the private report.
+        self.trouble: str | None = None
+        self._placeholders: dict[str, str] = {}
+        self._thread: threading.Thread | None = None
+
+    def placeholder(self, holder: str) -> str:
+        """The stand-in key of `holder`, under which its requests are counted."""
+        return self._placeholders.setdefault(holder, f"placeholder-{secrets.token_hex(16)}")
+
+    def open(self, upstream: str, key: str) -> None:
+        self._upstream, self._key = httpx2.URL(upstream), key.encode()
+        # A bare transport has no redirects, cookies or proxy variables.
+        self._transport = httpx2.AsyncHTTPTransport(
+            verify=self._upstream.scheme == "https", limits=httpx2.Limits(max_connections=None)
+        )
+        config = uvicorn.Config(
+            self._serve,
+            interface="asgi3",
+            http="h11",
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            log_level="critical",
+            server_header=False,
+            date_header=False,
+            timeout_graceful_shutdown=0,
+        )
+        self._server = uvicorn.Server(config)
+        self._socket.listen()
+        self._thread = threading.Thread(target=lambda: asyncio.run(self._run()), daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        if self._thread:
+            self._server.should_exit = True
+            self._thread.join(5)
+        self._socket.close()
+
+    async def _run(self) -> None:
+        async with self._transport:
+            await self._server.serve([self._socket])
+
+    async def _serve(self, scope: Message, receive: Receive, send: Send) -> None:
+        holder, headers = self._exchange(scope["headers"])
+        if holder is None:
+            self.refused += 1
+            return await _answer(send, 401, "this is not the placeholder of this run")
+        if (url := self._target(scope["raw_path"], scope["query_string"])) is None:
+            self.refused += 1
+            return await _answer(send, 400, "the path must stay under the upstream's")
+        self.forwarded[holder] += 1
+        sent = asyncio.Event()
+        framed = {b"content-length", b"transfer-encoding"} & dict(scope["headers"]).keys()
+        if not framed:
+            sent.set()
+        request = httpx2.Request(
+            scope["method"],
+            url,
+            headers=headers,
+            content=_body(receive, sent) if framed else None,
+            extensions={"timeout": _TIMEOUT},
+        )
+        # A child that hangs up must not leave a paid stream running.
+        jobs = [self._forward(request, send), _hang_up(receive, sent)]
+        tasks = [asyncio.ensure_future(job) for job in jobs]
+        try:
+            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    def _exchange(self, given: Headers) -> tuple[str | None, Headers]:
+        """The placeholder's holder, and the headers with the key in its place."""
+        holder, headers = None, [(b"accept-encoding", b"identity")]
+        for name, value in given:
+            if (lead := CREDENTIALS.get(name)) is None:
+                if name not in _HOP_BY_HOP:
+                    headers.append((name, value))
+            elif value[: len(lead)].lower() == lead.lower():
+                for candidate, placeholder in list(self._placeholders.items()):
+                    if hmac.compare_digest(value[len(lead) :], placeholder.encode()):
+                        holder = candidate
+                        headers.append((name, lead + self._key))
+        return holder, headers
+
+    def _target(self, path: bytes, query: bytes) -> httpx2.URL | None:
+        segments = unquote_to_bytes(path).replace(b"\\", b"/").split(b"/")
+        if not path.startswith(b"/") or any(s.partition(b";")[0] == b".." for s in segments):
+            return None
+        target = self._upstream.raw_path.rstrip(b"/") + path + (b"?" + query if query else b"")
+        try:
+            return self._upstream.copy_with(raw_path=target)
+        except (httpx2.InvalidURL, ValueError):
+            return None
+
+    async def _forward(self, request: httpx2.Request, send: Send) -> None:
+        try:
+            response = await self._transport.handle_async_request(request)
+        except httpx2.HTTPError as error:
+            self.trouble = f"the upstream could not be reached ({type(error).__name__})"
+            return await _answer(send, 502, self.trouble)
+        try:
+            if response.has_redirect_location:
+                self.trouble = "the upstream redirected, and redirects are not followed"
+                return await _answer(send, 502, self.trouble)
+            dropped = _HOP_BY_HOP | {b"content-length", b"content-encoding"}
+            headers = [
+                (name, value.replace(self._key, _MASK))
+                for name, value in response.headers.raw
+                if name.lower() not in dropped
+            ]
+            status = response.status_code
+            await send({"type": "http.response.start", "status": status, "headers": headers})
+            async for data in _without(self._key, response.aiter_bytes()):
+                await send({"type": "http.response.body", "body": data, "more_body": True})
+            await send({"type": "http.response.body"})
+        finally:
+            await response.aclose()
+
+
+async def _body(receive: Receive, sent: asyncio.Event) -> AsyncIterator[bytes]:
+    while not sent.is_set():
+        message = await receive()
+        if message["type"] == "http.disconnect":
+            raise ConnectionAbortedError
+        if not message.get("more_body"):
+            sent.set()
+        yield message["body"]
+
+
+async def _hang_up(receive: Receive, sent: asyncio.Event) -> None:
+    await sent.wait()
+    while (await receive())["type"] != "http.disconnect":
+        pass
+
+
+async def _without(key: bytes, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+    """Mask `key`, holding back only an ending that could be its start."""
+    held = b""
+    async for chunk in chunks:
+        data = (held + chunk).replace(key, _MASK)
+        starts = range(max(0, len(data) - len(key) + 1), len(data))
+        cut = next((start for start in starts if key.startswith(data[start:])), len(data))
+        held = data[cut:]
+        yield data[:cut]
+    yield held
+
+
+async def _answer(send: Send, status: int, reason: str) -> None:
+    error = {"type": "error", "error": {"type": "proxy_error", "message": f"custody: {reason}"}}
+    headers = [(b"content-type", b"application/json")]
+    await send({"type": "http.response.start", "status": status, "headers": headers})
+    await send({"type": "http.response.body", "body": orjson.dumps(error)})
