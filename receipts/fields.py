@@ -15,10 +15,11 @@ Name = Annotated[str, Meta(pattern=NAME_PATTERN)]
 RunId = Annotated[str, Meta(pattern=r"^[0-9a-f]{32}" + END)]
 Sha256 = Annotated[str, Meta(pattern=r"^[0-9a-f]{64}" + END)]
 Commit = Annotated[str, Meta(pattern=r"^([0-9a-f]{40}|[0-9a-f]{64})" + END)]
-Time = Annotated[str, Meta(pattern=r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d\.\d{3}Z" + END)]
+TIME_PATTERN = r"^[0-9]{4}(-[0-9]{2}){2}T[0-9]{2}(:[0-9]{2}){2}\.[0-9]{3}Z" + END
+Time = Annotated[str, Meta(pattern=TIME_PATTERN)]
 Count = Annotated[int, Meta(ge=0)]
 Reason = Annotated[str, Meta(min_length=1, max_length=200)]
-_SEGMENT = r"([A-Za-z0-9_.-]{1,64}|#\d+)"
+_SEGMENT = r"([A-Za-z0-9_.-]{1,64}|#[0-9]+)"
 #: Relative to the root. A segment that a child chose reads `#N`.
 RelativePath = Annotated[str, Meta(pattern=rf"^{_SEGMENT}(/{_SEGMENT})*" + END)]
 
@@ -39,3 +40,11 @@ def holds_absolute_path(text: str) -> bool:
 
 def now() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def parse_time(text: str) -> datetime | None:
+    """None for what has a time's shape but is no time, such as a 13th month."""
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
+        return None

@@ -1,16 +1,69 @@
-"""Whether a receipt is sound."""
+"""Whether a receipt is sound: well formed, consistent and free of private text. No I/O.
 
-import msgspec
+Soundness says nothing about who wrote a receipt, or whether its run succeeded.
+"""
 
-from receipts import jsonio
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+
+from receipts import consistency, original, privacy, reading, schema
 from receipts.errors import InputError
 from receipts.model import Receipt
+from receipts.original import Original
+from receipts.reading import Document
+from receipts.reveal import stream_faults
+
+MAX_PROBLEMS = 100
+
+
+@dataclass(frozen=True)
+class Examined:
+    document: Document
+    #: None when the schema is not met.
+    receipt: Receipt | Original | None
+    problems: list[str]
+
+    @property
+    def sound(self) -> bool:
+        return not self.problems
+
+    @property
+    def notes(self) -> list[str]:
+        return original.notes(self.document.content) if self.document.original else []
 
 
 def problems(receipt_bytes: bytes) -> list[str]:
-    """Every reason why these bytes are not a sound receipt."""
+    """Every reason why these bytes are not a sound receipt; empty when they are one."""
     try:
-        msgspec.convert(jsonio.loads(jsonio.decode_text(receipt_bytes).encode()), Receipt)
-    except (InputError, msgspec.ValidationError) as error:
+        return examine(reading.parse(receipt_bytes)).problems
+    except InputError as error:
         return [str(error)]
-    return []
+
+
+def examine(document: Document) -> Examined:
+    receipt: Receipt | Original | None
+    if document.original:
+        receipt, fault = schema.typed(document.content, Original)
+        faults = [fault] if fault else []
+    else:
+        receipt, faults = schema.convert(document.content)
+    faults += islice(_content_faults(document, receipt), MAX_PROBLEMS + 1)
+    if len(faults) > MAX_PROBLEMS:
+        faults[MAX_PROBLEMS:] = [f"there are more than these {MAX_PROBLEMS} problems"]
+    return Examined(document, receipt, list(dict.fromkeys(faults)))
+
+
+def _content_faults(document: Document, receipt: Receipt | Original | None) -> Iterator[str]:
+    yield from privacy.leaks(document.content)
+    # Other events rightly hold an address or a path, but never a credential.
+    for _, _, value in privacy.walk(document.events):
+        if isinstance(value, str) and privacy.holds_credential(value):
+            yield f"an event in the stream holds {privacy.CREDENTIAL}"
+    if receipt is None:
+        return
+    if isinstance(receipt, Original):
+        yield from original.contradictions(receipt)
+    else:
+        yield from consistency.contradictions(receipt)
+    yield from stream_faults(document.events, receipt.oracle)

@@ -1,0 +1,157 @@
+"""What a sound receipt shows, by which evidence, and what it leaves open. In words, with no I/O."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from receipts.agents import Agents
+from receipts.codes import Code, Phase
+from receipts.consistency import expected_phases
+from receipts.model import Receipt
+from receipts.original import Original
+
+#: After one of these, the absence of a finding proves nothing.
+_BLIND = frozenset(
+    {
+        Code.EVIDENCE_UNAVAILABLE,
+        Code.PROBE_INTERRUPTED,
+        Code.SESSION_LIMIT_EXCEEDED,
+        Code.CHILD_TERMINATION_UNVERIFIED,
+        Code.UNEXPECTED_FAILURE,
+    }
+)
+_KERNEL = "watched by the kernel"
+_RUNNER = "checked by the runner"
+
+
+class Claim(NamedTuple):
+    claim: str
+    evidence: str
+
+
+def proven(receipt: Receipt) -> Iterator[Claim]:
+    yield from _containment(receipt)
+    if receipt.steps and all(step.outcome == "passed" for step in receipt.steps):
+        yield Claim(f"Each step that ran gave its expected result ({len(receipt.steps)})", _RUNNER)
+    yield from _oracle(receipt)
+    if receipt.agents and receipt.status == "success":
+        yield from _agents(receipt.agents)
+    flags = receipt.diagnostics
+    if flags.termination_verified:
+        closed = ", and every listener closed" if flags.listener_closure_verified else ""
+        yield Claim(f"Every process of the run ended{closed}", _RUNNER)
+    if flags.after_manifest and not flags.after_manifest.root_present:
+        yield Claim("The root is gone", "a manifest taken after erasure")
+
+
+def not_checked(receipt: Receipt) -> Iterator[str]:
+    flags = receipt.diagnostics
+    if receipt.ended_at is None:
+        yield "The run has not ended, or was killed before it could close its receipt"
+    if receipt.level == "attested":
+        yield (
+            "At level attested nothing watches other writes, protected reads or the network: "
+            "only each child's own account of its sinks is checked"
+        )
+    if unseen := [child.name for child in receipt.children if child.evidence == "none"]:
+        yield f"There is no evidence about {_names(unseen)}"
+    if flags.diagnostic_paths_isolated is None:
+        yield "Whether anything was written outside the root is unknown"
+    begun = {phase.name for phase in receipt.phases}
+    if skipped := [str(name) for name in expected_phases(receipt) if name not in begun]:
+        yield f"The run never reached {_names(skipped)}"
+    for allowance in receipt.allowances:
+        if allowance.used:
+            yield f"An allowance excused `{allowance.kind}`: {allowance.reason}"
+    if flags.termination_verified is None or flags.listener_closure_verified is None:
+        yield "Whether every process and listener ended is unknown"
+    if flags.after_manifest is None:
+        yield "Whether the root was erased is unknown"
+    if receipt.mode == "rehearsal":
+        yield "No outside party took part: in a rehearsal the runner plays both sides"
+    if receipt.agents:
+        yield from _open_about_agents(receipt.agents)
+    if receipt.versions.clean is False:
+        yield "The checkout had uncommitted changes, so the commit does not say what ran"
+
+
+def next_step(receipt: Receipt) -> str | None:
+    if receipt.error:
+        return receipt.error.code.next_step
+    if receipt.status == "incomplete":
+        return "Wait for the run to end. If it was killed, `genesis-probe gc` closes its receipt."
+    return None
+
+
+def proven_by_original(receipt: Original) -> Iterator[Claim]:
+    said = "the original runner's word"
+    if receipt.oracle and receipt.oracle.revealed:
+        yield Claim("The revealed oracle is the one committed to", "SHA-256, computed again here")
+    if receipt.diagnostics.diagnostic_paths_isolated:
+        yield Claim("The children's diagnostic paths lie inside the root", said)
+    if receipt.diagnostics.termination_verified:
+        yield Claim("The children's process groups ended", said)
+    after = receipt.diagnostics.after_manifest
+    if after and after.root_present is False:
+        yield Claim("The root is gone", said)
+
+
+def _containment(receipt: Receipt) -> Iterator[Claim]:
+    flags, codes = receipt.diagnostics, {found.code for found in receipt.findings}
+    attesting = [child.name for child in receipt.children if child.evidence in ("attested", "both")]
+    own_account = f"attested by {_names(attesting)}"
+    if flags.gate_opened and attesting:
+        yield Claim("Sinks were checked before any secret was handed over", own_account)
+    if flags.diagnostic_paths_isolated and receipt.level == "confined":
+        yield Claim("No child changed anything outside the root", _KERNEL)
+    elif flags.diagnostic_paths_isolated:
+        yield Claim("The attested sinks lie inside the root", own_account)
+    if not flags.gate_opened or receipt.ended_at is None or codes & _BLIND:
+        return
+    used = {allowance.kind for allowance in receipt.allowances if allowance.used}
+    if receipt.level == "confined":
+        if Code.PROTECTED_READ not in codes:
+            yield Claim("No child read a path that the plan protects", _KERNEL)
+        if not codes & {Code.NETWORK_BEFORE_GATE, Code.NETWORK_DENIED}:
+            beyond = ", beyond the allowances" if used & {"connect", "listen", "attempt"} else ""
+            yield Claim(f"No child used an address outside the run{beyond}", _KERNEL)
+    if receipt.status == "success":
+        beyond = ", beyond the allowances" if "secret_in" in used else ""
+        yield Claim(f"No tracked secret showed in output, results or files{beyond}", _RUNNER)
+
+
+def _oracle(receipt: Receipt) -> Iterator[Claim]:
+    if receipt.oracle and receipt.oracle.revealed:
+        yield Claim("The revealed oracle is the one committed to", "SHA-256, computed again here")
+    compared = any(p.name == Phase.ORACLE and p.outcome == "passed" for p in receipt.phases)
+    if receipt.mode == "rehearsal" and compared:
+        yield Claim("The MCP server's answer matches the app's own tree", _RUNNER)
+    if receipt.live and receipt.live.review and receipt.live.review.passed:
+        yield Claim(
+            "An outside client froze a matching answer before the reveal",
+            "the deliverable's digest, the review, and the server's count of its calls",
+        )
+
+
+def _agents(agents: Agents) -> Iterator[Claim]:
+    if names := [agent.name for agent in agents.children]:
+        record = "each vendor's own session record"
+        yield Claim(f"{_names(names)} kept one thread through every turn", record)
+        yield Claim("No tool call ran without a decision by the tool gate", record)
+    if agents.relay:
+        yield Claim("The reviewer approved each relay phase", "the digests of every round")
+
+
+def _open_about_agents(agents: Agents) -> Iterator[str]:
+    for provider in agents.providers:
+        if provider.upstream == "scripted":
+            yield f"Provider {provider.name} was scripted: no real model answered"
+    for agent in agents.children:
+        if agent.tool_calls.mode == "observe":
+            yield f"The tool calls of {agent.name} were counted, not restricted"
+        if unknown := [entry.row for entry in agent.audit if entry.verdict == "unknown"]:
+            yield f"The audit of {agent.name} could not settle {_names(unknown)}"
+
+
+def _names(names: Iterable[str]) -> str:
+    *most, last = list(names) or ["no child"]
+    return f"{', '.join(most)} and {last}" if most else last

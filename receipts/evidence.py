@@ -1,0 +1,66 @@
+"""A folder of kept files against the receipt that binds them."""
+
+import hashlib
+import os
+import stat
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from pathlib import Path
+
+from receipts.errors import InputError
+from receipts.model import KeptFile
+
+#: A file's size and SHA-256, or what keeps it from having them.
+Measure = tuple[int, str] | str
+
+
+def mismatches(kept: Sequence[KeptFile], found: Mapping[str, Measure]) -> Iterator[str]:
+    for file in kept:
+        measured = found.get(file.path, "is missing")
+        if isinstance(measured, str):
+            yield f"{file.path} {measured}"
+        elif measured[0] != file.bytes:
+            yield f"{file.path} was changed: it has {measured[0]} bytes, not {file.bytes}"
+        elif measured[1] != file.sha256:
+            yield f"{file.path} was changed: its SHA-256 differs"
+    for path in sorted(found.keys() - {file.path for file in kept}):
+        yield f"{path} is extra: the receipt does not list it"
+
+
+def survey(folder: Path, kept: Sequence[KeptFile], own: Collection[Path]) -> dict[str, Measure]:
+    """Everything but folders under `folder`. No link is followed, and only kept files are read.
+
+    `own` are the receipt and its envelope, which may travel in the same folder.
+    """
+    if not os.path.isdir(folder):
+        raise InputError(f"{folder} is not a folder; --evidence takes the one that the run wrote")
+    wanted = {file.path for file in kept}
+    skipped = {os.path.realpath(path) for path in own}
+    top = os.path.realpath(folder)
+    found: dict[str, Measure] = {}
+    pending = [top]
+    while pending:
+        current = pending.pop()
+        try:
+            entries = list(os.scandir(current))
+        except OSError as error:
+            raise InputError(f"cannot list {current}: {error.strerror}") from None
+        for entry in entries:
+            path = os.path.relpath(entry.path, top)
+            if entry.is_dir(follow_symlinks=False):
+                pending.append(entry.path)
+            elif path in wanted:
+                found[path] = _measure(entry.path)
+            elif entry.path not in skipped:
+                found[path] = "was not read"
+    return found
+
+
+def _measure(path: str) -> Measure:
+    try:
+        if not stat.S_ISREG(os.lstat(path).st_mode):
+            return "is a link or a special file, not a regular one"
+        with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+            digest = hashlib.file_digest(file, "sha256").hexdigest()
+            return file.tell(), digest
+    except OSError as error:
+        return f"cannot be read: {error.strerror}"

@@ -1,0 +1,1 @@
+"""Receipts for people and for CI. One view feeds every format, and its text stays text."""

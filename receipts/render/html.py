@@ -1,0 +1,76 @@
+"""A report as one HTML page that loads nothing and runs no script."""
+
+from collections.abc import Sequence
+from importlib import resources
+from typing import NamedTuple
+
+import jinja2
+from markupsafe import Markup
+
+from receipts.codes import Phase
+from receipts.consistency import expected_phases
+from receipts.diff import Change, describe
+from receipts.model import Receipt
+from receipts.render import tables, words
+from receipts.render.view import View
+
+
+class Bar(NamedTuple):
+    """One phase on the timeline. `start` and `width` are percentages of the whole run."""
+
+    phase: str
+    outcome: str
+    time: str
+    start: float
+    width: float
+
+
+def render(views: Sequence[View], changes: Sequence[Change]) -> str:
+    files = resources.files(__package__)
+    environment = jinja2.Environment(
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        finalize=_as_text,
+    )
+    environment.filters |= {"tone": words.tone, "describe": describe}
+    by_title = [{table.title: table for table in view.tables} for view in views]
+    return environment.from_string(files.joinpath("report.html").read_text("utf-8")).render(
+        style=Markup(files.joinpath("report.css").read_text("utf-8")),
+        views=views,
+        changes=changes,
+        sections={
+            title: [found.get(title) for found in by_title]
+            for title in tables.TITLES
+            if any(title in found for found in by_title)
+        },
+        tables=tables,
+        timeline=timeline,
+    )
+
+
+def timeline(receipt: Receipt) -> tuple[list[Bar], list[Bar]]:
+    """The phases before the gate and after it, including those that were never reached."""
+    recorded = {phase.name: phase for phase in receipt.phases}
+    shown = {*expected_phases(receipt), *recorded}
+    total = sum(phase.duration_ms for phase in recorded.values()) or 1
+    before: list[Bar] = []
+    after: list[Bar] = []
+    side, elapsed = before, 0
+    for name in Phase:
+        if phase := recorded.get(name):
+            start, width = (round(100 * ms / total, 2) for ms in (elapsed, phase.duration_ms))
+            side.append(Bar(name, phase.outcome, words.duration(phase.duration_ms), start, width))
+            elapsed += phase.duration_ms
+        elif name in shown:
+            side.append(Bar(name, "not reached", "", round(100 * elapsed / total, 2), 0))
+        if name is Phase.ATTESTATION:
+            side = after
+    return before, after
+
+
+def _as_text(value: object) -> object:
+    """Escaping stops markup, but not a control character or a right-to-left override."""
+    return words.plain(value) if isinstance(value, str) and not isinstance(value, Markup) else value

@@ -1,0 +1,38 @@
+"""Values as a person reads them."""
+
+
+def plain(text: str) -> str:
+    """Spell out whatever could move a cursor, reorder a line or end it."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
+
+
+def duration(milliseconds: float | None) -> str:
+    if milliseconds is None:
+        return ""
+    if milliseconds < 1000:
+        return f"{milliseconds:.0f} ms"
+    if milliseconds < 60_000:
+        return f"{milliseconds / 1000:.1f} s"
+    minutes, seconds = divmod(round(milliseconds / 1000), 60)
+    return f"{minutes} min {seconds} s"
+
+
+def moment(time: str | None) -> str:
+    return f"{time[:10]} {time[11:19]} UTC" if time else ""
+
+
+def flag(value: bool | None) -> str:
+    return "unknown" if value is None else "yes" if value else "no"
+
+
+def tone(word: str) -> str:
+    """How a verdict is coloured: good, bad, warn, or not at all."""
+    if word in ("success", "passed", "sound", "verified", "yes", "ok", "approve", "matches"):
+        return "good"
+    if word in ("failure", "failed", "unsound", "no", "gap", "differs"):
+        return "bad"
+    if word in ("blocked", "incomplete", "running", "unknown", "none", "block", "used"):
+        return "warn"
+    return ""
