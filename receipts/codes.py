@@ -149,7 +149,7 @@ class Code(StrEnum):
     THREAD_SHARED = (
         "THREAD_SHARED",
         "Two agents used the same thread.",
-        "Give each agent its own child and config home.",
+        "Check that no launcher makes the agent resume another's thread.",
     )
     NONCE_MISSING = (
         "NONCE_MISSING",
@@ -170,6 +170,11 @@ class Code(StrEnum):
         "ARTIFACT_UNCHANGED",
         "The producer answered a blocking review without changing the artifact.",
         "Make the revision prompt ask for a change to the artifact.",
+    )
+    ARTIFACT_ALTERED = (
+        "ARTIFACT_ALTERED",
+        "An artifact changed while it was under review.",
+        "Allow the reviewer only tools that read.",
     )
     RELAY_EXHAUSTED = (
         "RELAY_EXHAUSTED",
