@@ -1,0 +1,5 @@
+"""The error that blocks a run before anything starts."""
+
+
+class Missing(Exception):
+    """A prerequisite is not on this machine. The message says how to get it, and holds no path."""

@@ -1,0 +1,1 @@
+"""The two-party proof: commit, freeze, reveal, review, erase."""

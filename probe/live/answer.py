@@ -1,0 +1,34 @@
+"""A reference outside client, so that one person can rehearse both sides."""
+
+import ipaddress
+from urllib.parse import urlsplit
+
+from probe.live.deliverable import Deliverable, of_outline
+from receipts.errors import InputError
+
+CLIENT_NAME = "genesis-probe-answer"
+NOT_INFERABLE = [
+    "Which items are children of the root itself: `items` lists every descendant.",
+    "Any component's settings, data or appearance: a lean tree has only class names and ids.",
+]
+
+
+def loopback_url(text: str) -> str:
+    """The URL rebuilt from its checked parts, so that no other parser can read it differently."""
+    try:
+        url = urlsplit(text)
+        # A name is never looked up: the resolver could send the bearer anywhere.
+        host = ipaddress.IPv4Address("127.0.0.1" if url.hostname == "localhost" else url.hostname)
+        if host.is_loopback and url.scheme == "http" and url.username is None and url.port:
+            return f"http://{host}:{url.port}{url.path}"
+    except ValueError:
+        pass
+    raise InputError(
+        "the bearer is sent to loopback only; give the endpoint as http://127.0.0.1:PORT/mcp"
+    )
+
+
+def answer(url: str, bearer: str, seconds: float) -> Deliverable:
+    from probe.genesis import journey
+
+    return of_outline(journey.take(url, bearer, CLIENT_NAME, seconds), NOT_INFERABLE)
