@@ -52,6 +52,11 @@ def not_checked(receipt: Receipt) -> Iterator[str]:
             "At level attested nothing watches other writes, protected reads or the network: "
             "only each child's own account of its sinks is checked"
         )
+    if receipt.level == "confined":
+        yield (
+            "Reads outside the protected paths are free, and the kernel checks are built to catch "
+            "a careless program, not to hold a hostile one"
+        )
     if unseen := [child.name for child in receipt.children if child.evidence == "none"]:
         yield f"There is no evidence about {_names(unseen)}"
     if flags.diagnostic_paths_isolated is None:
@@ -61,7 +66,7 @@ def not_checked(receipt: Receipt) -> Iterator[str]:
         yield f"The run never reached {_names(skipped)}"
     for allowance in receipt.allowances:
         if allowance.used:
-            yield f"An allowance excused `{allowance.kind}`: {allowance.reason}"
+            yield f"Excused by an allowance ({allowance.kind}): {allowance.reason}"
     if flags.termination_verified is None or flags.listener_closure_verified is None:
         yield "Whether every process and listener ended is unknown"
     if flags.after_manifest is None:
@@ -128,7 +133,7 @@ def _oracle(receipt: Receipt) -> Iterator[Claim]:
     if receipt.live and receipt.live.review and receipt.live.review.passed:
         yield Claim(
             "An outside client froze a matching answer before the reveal",
-            "the deliverable's digest, the review, and the server's count of its calls",
+            "its digest, the review and the server's call counts",
         )
 
 

@@ -47,7 +47,7 @@ def leaks(value: object) -> Iterator[str]:
     """Where a JSON value holds private text, in a key or in a string."""
     kinds: dict[str, str | None] = {}
     for where, key, item in walk(value):
-        if key.lower() in _HEADER_KEYS and isinstance(item, dict | list):
+        if key.lower() in _HEADER_KEYS and item and item is not True:
             yield f"{where} holds {HEADER}"
         for text in (key, item):
             if isinstance(text, str):
@@ -78,4 +78,4 @@ def _looks_random(word: str) -> bool:
     classes = [(c.isupper(), c.islower()) for c in word if c.isalnum()]
     if (True, False) not in classes or (False, True) not in classes:
         return False
-    return 5 * sum(left != right for left, right in pairwise(classes)) >= 2 * len(word)
+    return 5 * sum(left != right for left, right in pairwise(classes)) >= 2 * (len(classes) - 1)

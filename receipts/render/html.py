@@ -12,7 +12,7 @@ from receipts.consistency import expected_phases
 from receipts.diff import Change, describe
 from receipts.model import Receipt
 from receipts.render import tables, words
-from receipts.render.view import View
+from receipts.render.view import UNSIGNED, View
 
 
 class Bar(NamedTuple):
@@ -47,6 +47,7 @@ def render(views: Sequence[View], changes: Sequence[Change]) -> str:
             if any(title in found for found in by_title)
         },
         tables=tables,
+        unsigned=UNSIGNED,
         timeline=timeline,
     )
 
