@@ -8,10 +8,12 @@ from receipts.fields import holds_absolute_path, is_name
 
 PATH, CREDENTIAL, HEADER = "an absolute path", "a bearer or other credential", "an HTTP header"
 
+#: Too short and plain for any pattern below, like most of a receipt's keys and names.
+_HARMLESS = re.compile(r"[A-Za-z0-9_.]{0,19}")
 # A word of prose after "bearer" is no token: a token has a digit, or is longer than a word.
 _BEARER = re.compile(r"(?i)\bbearer[ :=]{1,4}(?=[\w.~+/-]{0,20}\d|[\w.~+/]{21})[\w.~+/-]{8}")
 _KNOWN_TOKEN = re.compile(
-    r"(?<![A-Za-z0-9])("
+    r"(?<![A-Za-z0-9-])("
     r"sk-(?=[\w-]{0,40}[A-Z0-9])[\w-]{20}|gh[pousr]_[A-Za-z0-9]{20}|github_pat_\w{20}"
     r"|xox[abprs]-[\w-]{10}|AKIA[0-9A-Z]{16}|eyJ[\w-]{8,512}\.eyJ)|PRIVATE KEY-----"
 )
@@ -28,6 +30,8 @@ _HEADER_KEYS = frozenset(
 
 def private_kind(text: str) -> str | None:
     """What kind of private thing `text` holds, if any."""
+    if _HARMLESS.fullmatch(text):
+        return None
     if holds_credential(text):
         return CREDENTIAL
     if _HEADER.search(text):
@@ -45,16 +49,12 @@ def holds_credential(text: str) -> bool:
 
 def leaks(value: object) -> Iterator[str]:
     """Where a JSON value holds private text, in a key or in a string."""
-    kinds: dict[str, str | None] = {}
     for where, key, item in walk(value):
         if key.lower() in _HEADER_KEYS and item and item is not True:
             yield f"{where} holds {HEADER}"
         for text in (key, item):
-            if isinstance(text, str):
-                if text not in kinds:
-                    kinds[text] = private_kind(text)
-                if kinds[text]:
-                    yield f"{where} holds {kinds[text]}"
+            if isinstance(text, str) and (kind := private_kind(text)):
+                yield f"{where} holds {kind}"
 
 
 def walk(value: object, where: str = "", key: str = "") -> Iterator[tuple[str, str, object]]:
@@ -70,7 +70,7 @@ def walk(value: object, where: str = "", key: str = "") -> Iterator[tuple[str, s
 
 def label(key: str) -> str:
     """A key as it may appear in a message."""
-    return key if is_name(key) and (len(key) < 20 or not holds_credential(key)) else "(a key)"
+    return key if is_name(key) and not private_kind(key) else "(a key)"
 
 
 def _looks_random(word: str) -> bool:

@@ -13,6 +13,8 @@ RECEIPT_EVENT = "GENESIS_PROBE_RECEIPT"
 #: Keys that the original runner never wrote. Dropping `schema` must not buy its laxer rules.
 _OUR_KEYS = frozenset({"schema", "runId", "plan", "level", "phases", "children", "findings"})
 _EVENT_TYPE = re.compile(r'"type"\s{0,8}:\s{0,8}"GENESIS_')
+#: A receipt copied out of a comment or a chat often keeps its Markdown code fence.
+_FENCED = re.compile(r"```\w{0,8}(\r?\n.*)```", re.DOTALL)
 
 JsonObject = dict[str, Any]
 
@@ -42,6 +44,8 @@ def read(path: Path) -> Document:
 def parse(data: bytes) -> Document:
     """Raises InputError for what is no receipt."""
     text = jsonio.decode_text(data)
+    if fenced := _FENCED.fullmatch(text.strip()):
+        text = fenced[1]
     if not text.strip():
         raise InputError("no receipt: the file is empty")
     try:

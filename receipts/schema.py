@@ -1,6 +1,7 @@
 """The shape of a receipt, as a check and as JSON Schema."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, TypeVar
 
 import msgspec
@@ -27,6 +28,7 @@ REQUIRED = {
     "Allowance": ("kind", "reason", "used"),
 }
 _MAX_MESSAGE = 200
+_MAX_FAULTS = 60
 
 
 def json_schema(model: type) -> dict[str, Any]:
@@ -41,10 +43,10 @@ def json_schema(model: type) -> dict[str, Any]:
 
 def convert(content: JsonObject) -> tuple[Receipt | None, list[str]]:
     """The typed receipt, or each reason why there is none."""
-    faults = list(_missing_keys(content))
+    faults = list(islice(_missing_keys(content), _MAX_FAULTS))
     receipt, fault = typed(content, Receipt)
     if receipt is None:
-        faults += list(_field_faults(content)) or [fault]
+        faults += list(islice(_field_faults(content), _MAX_FAULTS)) or [fault]
     return (None, faults) if faults else (receipt, [])
 
 
@@ -64,13 +66,18 @@ def typed(value: object, model: type[T]) -> tuple[T | None, str]:
 
 
 def _missing_keys(content: JsonObject) -> Iterator[str]:
-    parts = [("", content, "Receipt"), ("diagnostics.", content.get("diagnostics"), "Diagnostics")]
+    yield from _absent("", content, "Receipt")
+    yield from _absent("diagnostics.", content.get("diagnostics"), "Diagnostics")
     for key, kind in (("children", "Child"), ("allowances", "Allowance")):
         if isinstance(items := content.get(key), list):
-            parts += [(f"{key}[{index}].", item, kind) for index, item in enumerate(items)]
-    for prefix, part, kind in parts:
-        if isinstance(part, dict):
-            yield from (f"{prefix}{key} is missing" for key in REQUIRED[kind] if key not in part)
+            for index, item in enumerate(items):
+                yield from _absent(f"{key}[{index}].", item, kind)
+
+
+def _absent(prefix: str, part: object, kind: str) -> list[str]:
+    if not isinstance(part, dict):
+        return []
+    return [f"{prefix}{key} is missing" for key in REQUIRED[kind] if key not in part]
 
 
 def _field_faults(content: JsonObject) -> Iterator[str]:

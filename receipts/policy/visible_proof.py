@@ -35,6 +35,7 @@ PROOF_RULES = _SHARED_RULES | {
 }
 IDLE_RULES = _SHARED_RULES | {"boundary.reads_stdout_stderr": False}
 
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _LOCAL_ID = re.compile(r"(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 #: By the end of a key's name, in snake case: what any value but a flag would give away.
 _PRIVATE_KEYS = {
@@ -73,7 +74,7 @@ def unsafe_parts(fixture: JsonObject) -> Iterator[str]:
                 continue
             if _LOCAL_ID.search(text):
                 yield f"{where} holds a local id"
-            if len(text) > MAX_LABEL or not text.isprintable():
+            if len(text) > MAX_LABEL or _CONTROL.search(text):
                 yield f"{where} holds more than a short label, such as command output"
         if value is None or isinstance(value, bool):
             continue

@@ -21,6 +21,7 @@ RESAVES = {
     "tabs and sorted keys": lambda t: json.dumps(
         json.loads(t), indent="\t", sort_keys=True
     ).encode(),
+    "code fence": lambda text: f"```json\n{text}```\n".encode(),
     "one line": lambda text: json.dumps(json.loads(text)).encode(),
 }
 COMMITTED = {"type": "GENESIS_ORACLE_COMMITMENT", "commitment": s.COMMITMENT}

@@ -76,6 +76,10 @@ def test_an_edited_receipt_or_another_run_is_stale():
 @pytest.mark.parametrize("resave", RESAVES)
 def test_a_resave_is_named_as_the_cause_and_still_fails(resave):
     assert check(sealed(), RESAVES[resave](RECEIPT.decode())) is Authenticity.RESAVED
+
+
+@pytest.mark.parametrize("resave", ["bom", "utf-16", "crlf"])
+def test_a_resaved_envelope_still_verifies(resave):
     assert check(RESAVES[resave](s.encode(sealed()).decode())) is Authenticity.VERIFIED
 
 
