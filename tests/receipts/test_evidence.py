@@ -5,7 +5,7 @@ import pytest
 from receipts import evidence
 from receipts.errors import InputError
 from receipts.model import KeptFile
-from tests.receipts.samples import digest
+from tests.receipts.samples import digest, save, success
 
 KEPT = [KeptFile("work/out.txt", 5, digest("hello"))]
 
@@ -66,3 +66,18 @@ def test_a_pipe_is_never_read(folder):
 def test_an_absent_folder_is_bad_input(tmp_path):
     with pytest.raises(InputError, match="is not a folder"):
         check(tmp_path / "absent")
+
+
+@pytest.mark.parametrize(
+    ("closed", "status", "cause"),
+    [("work/out.txt", 1, "cannot be read"), ("work", 2, "cannot list")],
+)
+def test_what_cannot_be_read_never_passes(unprivileged, closed, status, cause):
+    kept = [{"path": "work/out.txt", "bytes": 5, "sha256": digest("hello")}]
+    save(unprivileged.project / "r.json", success() | {"kept": kept})
+    unprivileged.write("kept/work/out.txt", "hello")
+    (unprivileged.project / "kept" / closed).chmod(0)
+    outcome = unprivileged.cli("receipts", "verify", "r.json", "--evidence", "kept")
+    (unprivileged.project / "kept" / closed).chmod(0o700)
+    assert outcome.status == status
+    assert cause in outcome.stdout + outcome.stderr
