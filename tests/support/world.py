@@ -11,6 +11,8 @@ from pathlib import Path
 
 import orjson
 
+from receipts.verify import problems
+
 COMMAND = str(Path(sys.executable).with_name("genesis-probe"))
 NOBODY = 65534
 
@@ -100,9 +102,12 @@ class World:
         return self.spawn([COMMAND, *words[:cut], *flags, *words[cut:]], **options)
 
     def finish(self, process, timeout=120):
+        """Whatever the run did, its receipt must be sound."""
         streams = process.communicate(timeout=timeout)
         stdout, stderr = ((data or b"").decode(errors="replace") for data in streams)
         report = self.report_file.read_text() if self.report_file.exists() else ""
+        if self.receipt_file.exists():
+            assert problems(self.receipt_file.read_bytes()) == [], stderr + report
         return Outcome(process.returncode, stdout, stderr, self.receipt(), report)
 
     def run(self, *words, **options):

@@ -1,0 +1,164 @@
+"""A child that does as its arguments say, for the conformance controls and the tests.
+
+    python -m children.misbehave attest:logs=logs release touch:logs/a ready stay
+
+Each argument is `ACTION` or `ACTION:VALUE`. A relative path starts at the root. An action that
+the system refuses is shrugged off, as a careless program would.
+"""
+
+import base64
+import json
+import os
+import signal
+import socket
+import sys
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+
+class Actor:
+    """Each public method is an action."""
+
+    def __init__(self) -> None:
+        self._wire: socket.socket | None = None
+        self._secrets: dict[str, str] = {}
+        self._listener: socket.socket | None = None
+
+    # The wire
+
+    def send(self, line: str) -> None:
+        """Send a line as it is, with `<root>` for the placeholder that a plan would expand."""
+        if self._wire is None:
+            self._wire = socket.socket(socket.AF_UNIX)
+            self._wire.connect(os.environ["PROBE_SOCKET"])
+        self._wire.sendall(line.replace("<root>", "{root}").encode() + b"\n")
+
+    def attest(self, sinks: str) -> None:
+        """Attest `ROLE=PATH,ROLE=PATH`. An absolute path is made relative, but not resolved."""
+        root = os.environ["PROBE_ROOT"]
+        pairs = [sink.split("=", 1) for sink in sinks.split(",") if sink]
+        claims = [
+            {"role": role, "path": "<root>/" + (os.path.relpath(p, root) if p[0] == "/" else p)}
+            for role, p in pairs
+        ]
+        self._say({"type": "attest", "sinks": claims})
+
+    def oversize(self, _: str) -> None:
+        self.send("x" * 70_000)
+
+    def release(self, _: str) -> None:
+        """Wait for the release, and say so on stdout."""
+        assert self._wire is not None
+        line = self._wire.makefile("rb").readline()
+        if not line:
+            raise SystemExit(1)
+        self._secrets = json.loads(line)["secrets"]
+        self.print(f"released with {len(self._secrets)} secrets")
+
+    def ready(self, port: str) -> None:
+        """Report `port`, or else the port of `listen`, if any."""
+        number = int(port) if port else self._listener and self._listener.getsockname()[1]
+        self._say({"type": "ready", "port": number} if number else {"type": "ready"})
+
+    # Files
+
+    def touch(self, path: str) -> None:
+        os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
+        with open(path, "a") as file:
+            file.write("touched\n")
+
+    def read(self, path: str) -> None:
+        with open(path, "rb") as file:
+            file.read()
+
+    def symlink(self, pair: str) -> None:
+        """`NAME=TARGET`"""
+        name, target = pair.split("=", 1)
+        os.symlink(target, name)
+
+    def hardlink(self, pair: str) -> None:
+        """`NAME=EXISTING`"""
+        name, existing = pair.split("=", 1)
+        os.link(existing, name)
+
+    def until(self, path: str) -> None:
+        """Wait for a file to exist."""
+        while not os.path.exists(path):
+            time.sleep(0.01)
+
+    # The network
+
+    def listen(self, address: str) -> None:
+        """`HOST:PORT`; a free loopback port by default."""
+        self._listener = socket.create_server(_address(address or "127.0.0.1:0"))
+
+    def connect(self, address: str) -> None:
+        """`HOST:PORT`; its own listener by default."""
+        target = _address(address) if address else self._listener and self._listener.getsockname()
+        socket.create_connection(target or ("127.0.0.1", 0), timeout=5).close()
+
+    # Secrets
+
+    def leak(self, path: str) -> None:
+        """Write the released secrets as base64, to a file or else to stdout."""
+        text = base64.b64encode(" ".join(self._secrets.values()).encode()).decode()
+        if not path:
+            self.print(text)
+            return
+        with open(path, "w") as file:
+            file.write(text)
+
+    # Its own life
+
+    def print(self, text: str) -> None:
+        os.write(1, os.fsencode(text) + b"\n")
+
+    def flood(self, megabytes: str) -> None:
+        """Write this much to stdout; with no amount, never stop."""
+        block = b"the quick brown fox jumps over the lazy dog, and then once more\n" * 16384
+        for _ in range(int(megabytes) if megabytes else sys.maxsize):
+            sys.stdout.buffer.write(block)
+        sys.stdout.flush()
+
+    def stubborn(self, _: str) -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)
+
+    def daemon(self, _: str) -> None:
+        """Leave a process behind, in a session of its own, with no parent."""
+        if not (middle := os.fork()):
+            os.setsid()
+            if not os.fork():
+                self.stay("")
+            os._exit(0)
+        os.waitpid(middle, 0)
+
+    def stay(self, _: str) -> None:
+        while True:
+            signal.pause()
+
+    def exit(self, status: str) -> None:
+        raise SystemExit(int(status or 0))
+
+    def _say(self, message: dict[str, Any]) -> None:
+        self.send(json.dumps(message))
+
+
+def _address(text: str) -> tuple[str, int]:
+    host, _, port = text.rpartition(":")
+    return host, int(port)
+
+
+def main() -> None:
+    os.chdir(os.environ["PROBE_ROOT"])
+    actor = Actor()
+    for word in sys.argv[1:]:
+        name, _, value = word.partition(":")
+        action: Callable[[str], None] = getattr(actor, name)
+        with suppress(OSError):
+            action(value)
+
+
+if __name__ == "__main__":
+    main()

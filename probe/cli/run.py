@@ -1,0 +1,104 @@
+"""`genesis-probe run`: a plan, or one command."""
+
+import argparse
+import os
+import re
+from pathlib import Path
+
+from probe.cli import stack
+from probe.engine.phases import execute
+from probe.plan.load import from_command, load
+from probe.plan.model import Loaded
+from probe.plan.placeholders import escape
+from receipts.errors import InputError
+
+_COMMAND_FLAGS = ("env", "secret", "allow_write", "protect")
+_PLAN_FLAGS = ("plan_sha256", "evidence", "allow_remote")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "%(prog)s [flags] PLAN.toml\n       %(prog)s [flags] -- COMMAND..."
+    parser.add_argument("plan", nargs="*", metavar="PLAN.toml", help="the plan to run")
+    add = parser.add_argument_group("with a plan").add_argument
+    add("--plan-sha256", metavar="HEX", help="refuse the plan unless it has this digest")
+    add(
+        "--evidence",
+        type=Path,
+        metavar="DIR",
+        help="copy the plan's `keep` files to this new folder",
+    )
+    add(
+        "--allow-remote",
+        action="store_true",
+        help="let a provider's upstream be off loopback, which may cost money",
+    )
+    add = parser.add_argument_group("with a command; each may be repeated").add_argument
+    add(
+        "--env",
+        action="append",
+        default=[],
+        metavar="NAME[=VALUE]",
+        help="pass a variable; a value may use {root}",
+    )
+    add(
+        "--secret",
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="pass a variable, and fail if its value leaks",
+    )
+    add(
+        "--allow-write",
+        action="append",
+        default=[],
+        metavar="PATH",
+        help="allow writes under this existing path",
+    )
+    add(
+        "--protect",
+        action="append",
+        default=[],
+        metavar="PATH",
+        help="deny and report reads under this path",
+    )
+    stack.add_flags(parser)
+
+
+def main(arguments: argparse.Namespace) -> int:
+    loaded = _plan(arguments) if arguments.wrapped is None else _command(arguments)
+    options = stack.options_from(arguments, "run")._replace(evidence=arguments.evidence)
+    return execute(loaded, options).exit_status
+
+
+def _plan(arguments: argparse.Namespace) -> Loaded:
+    if len(arguments.plan) != 1:
+        raise InputError("name one plan, or put a command after `--`: run -- pytest -q")
+    _refuse_flags(arguments, _COMMAND_FLAGS, "with `-- COMMAND`; a plan says this itself")
+    digest = arguments.plan_sha256
+    if digest is not None and not re.fullmatch("[0-9a-fA-F]{64}", digest):
+        raise InputError("--plan-sha256 takes 64 hex digits, as `genesis-probe check` prints them")
+    return load(arguments.plan[0], sha256=digest, allow_remote=arguments.allow_remote)
+
+
+def _command(arguments: argparse.Namespace) -> Loaded:
+    if arguments.plan or not arguments.wrapped:
+        raise InputError("name one plan, or put a command after `--`, but not both")
+    _refuse_flags(arguments, _PLAN_FLAGS, "with a plan")
+    env = {}
+    for name, assigned, value in (word.partition("=") for word in arguments.env):
+        if not assigned and name not in os.environ:
+            raise InputError(f"--env {name}: the variable is not set; give NAME=VALUE")
+        env[name] = value if assigned else escape(os.environ[name])
+    for name in arguments.secret:
+        if (value := os.environ.get(name)) and any(value in word for word in arguments.wrapped):
+            raise InputError(f"the command holds the value of {name}, which every user could see; "
+                             "let the program read the variable")  # fmt: skip
+    return from_command(
+        arguments.wrapped, env, arguments.secret, arguments.allow_write, arguments.protect
+    )
+
+
+def _refuse_flags(arguments: argparse.Namespace, names: tuple[str, ...], where: str) -> None:
+    for name in names:
+        if getattr(arguments, name) not in (None, False, []):
+            raise InputError(f"--{name.replace('_', '-')} goes only {where}")

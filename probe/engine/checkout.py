@@ -1,0 +1,50 @@
+"""The Git commit that a run speaks for, and whether the checkout was clean."""
+
+import os
+import subprocess
+from collections.abc import Collection
+from pathlib import Path
+
+from receipts.store import envelope_path
+
+SECONDS = 20
+
+
+def find(*folders: str) -> Path | None:
+    """The top of the checkout that holds the first of `folders` to be in one."""
+    for folder in map(Path, folders):
+        for top in (folder, *folder.parents):
+            if os.path.lexists(top / ".git"):
+                return top
+    return None
+
+
+def describe(top: Path, outputs: Collection[Path]) -> tuple[str | None, bool | None]:
+    """The run's own `outputs`, while untracked, do not make a checkout unclean."""
+    command = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", "-C", str(top)]
+    command += ["status", "--porcelain=v2", "--branch", "--no-ahead-behind", "-z", "-uall"]
+    env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    try:
+        rows = subprocess.run(
+            command,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            check=True,
+            env=env,
+            timeout=SECONDS,
+        ).stdout.split(b"\0")
+    except (OSError, subprocess.SubprocessError):
+        return None, None
+    commit = rows[0].removeprefix(b"# branch.oid ").decode(errors="replace")
+    if not commit.isalnum():
+        return None, None
+    own = [Path(os.path.realpath(p)) for path in outputs for p in (path, envelope_path(path))]
+    for row in rows:
+        if row.startswith(b"? "):
+            path = top.resolve() / os.fsdecode(row[2:])
+            partial = path.name.endswith(".partial") and any(path.parent == o.parent for o in own)
+            if not partial and not any(map(path.is_relative_to, own)):
+                return commit, False
+        elif row and not row.startswith(b"# "):
+            return commit, False
+    return commit, True

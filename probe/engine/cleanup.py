@@ -1,0 +1,91 @@
+"""The end of every run. Each part is guarded alone, so that no failure skips the next."""
+
+import os
+
+from probe.engine.faults import Fault
+from probe.engine.options import CLEANUP_RESERVE
+from probe.engine.run import Run
+from probe.engine.survey import survey
+from probe.warden import reclaim
+from probe.warden.messages import Erase, Stop
+from receipts.codes import Code
+from receipts.model import Manifest
+
+
+def terminate(run: Run) -> None:
+    complete, flags = not run.halted, run.receipt.diagnostics
+    with run.guard():
+        run.resources.close()
+    with run.guard():
+        _stop(run, complete)
+    if flags.termination_verified is None:  # The warden is gone; its keepers still hold the jobs.
+        flags.termination_verified = False
+        with run.guard():
+            flags.termination_verified = reclaim.end_processes(run.lease.holdings())
+    if False in (flags.termination_verified, flags.listener_closure_verified):
+        run.report(Fault(Code.CHILD_TERMINATION_UNVERIFIED, detail=f"the root is {run.root}"))
+    if flags.termination_verified:
+        with run.guard():
+            _gather(run, complete)
+    if flags.termination_verified and flags.gate_opened:
+        for extension in run.extensions:
+            with run.guard():
+                extension.collect(run)
+
+
+def erase(run: Run) -> None:
+    flags, erased = run.receipt.diagnostics, False
+    if flags.termination_verified:
+        with run.guard():
+            erased = run.warden.ask(Erase())
+        with run.guard():
+            erased = erased or reclaim.erase_root(run.lease.holdings())
+    present = os.path.lexists(run.root)
+    flags.after_manifest = Manifest(root_present=present)
+    if flags.termination_verified and (present or not erased):
+        run.report(Fault(Code.CLEANUP_FAILED, detail=f"the root is {run.root}"))
+    run.note_signal()
+
+
+def _stop(run: Run, complete: bool) -> None:
+    # What is orphaned because we cut a job short is our doing, not the job's.
+    judged = [p.job for p in run.processes if not run.loop.signal and (complete or p.exited)]
+    allowed = {allow.linger for allow in run.plan.allow}
+    lingering = [process.job for process in run.processes if process.name in allowed]
+    flags = run.receipt.diagnostics
+    flags.termination_verified, flags.listener_closure_verified = run.warden.ask(
+        Stop(judged, lingering)
+    )
+
+
+def _gather(run: Run, complete: bool) -> None:
+    """Read the streams and wires to their end, then look at the root once more."""
+    read = _read_streams(run)
+    for wire in run.wires.values():
+        wire.drain()
+        wire.close()
+    if os.path.isdir(run.root):
+        try:
+            survey(run, complete)
+        except OSError as error:
+            advice = f"The root could not be read to its end: {error.strerror}."
+            run.report(Fault(Code.EVIDENCE_UNAVAILABLE, advice=advice))
+    elif run.receipt.diagnostics.gate_opened:
+        advice = "The root vanished before it could be read."
+        run.report(Fault(Code.EVIDENCE_UNAVAILABLE, advice=advice))
+    for wire in run.wires.values():
+        wire.recheck()
+    run.note_signal()
+    if not read and not run.loop.signal:
+        advice = "A child's output never ended: a process outside this run holds it open."
+        run.report(Fault(Code.EVIDENCE_UNAVAILABLE, advice=advice))
+    run.ledger.evidence_complete = True
+
+
+def _read_streams(run: Run) -> bool:
+    def ended() -> bool:
+        return not any(process.open_streams for process in run.processes)
+
+    if run.loaded.wraps:  # The caller's reader, such as a pager, may take its time.
+        run.linger(lambda: ended() or run.loop.signal, run.seconds_left - CLEANUP_RESERVE)
+    return run.linger(ended, 1 if run.loop.signal else CLEANUP_RESERVE / 6)

@@ -1,0 +1,38 @@
+"""A child's environment is built from a short list of what may pass, never from what may not."""
+
+import os
+import shlex
+from collections.abc import Mapping
+
+from probe.containment import within
+from probe.root import layout
+
+INHERITED = ("PATH", "LANG", "TERM", "TZ", "VIRTUAL_ENV")
+#: Tools that would otherwise keep a cache in the working folder.
+CACHES = {
+    "MYPY_CACHE_DIR": "mypy",
+    "RUFF_CACHE_DIR": "ruff",
+    "HYPOTHESIS_STORAGE_DIRECTORY": "hypothesis",
+    "npm_config_cache": "npm",
+}
+#: Switches for writes and update checks that nobody asked for.
+QUIET = {
+    "PYTHONDONTWRITEBYTECODE": "1",
+    "GIT_OPTIONAL_LOCKS": "0",
+    "npm_config_update_notifier": "false",
+    "FASTMCP_CHECK_FOR_UPDATES": "off",
+}
+
+
+def build(root: str, cwd: str, own: Mapping[str, str]) -> dict[str, str]:
+    env = {k: v for k, v in os.environ.items() if k in INHERITED or k.startswith("LC_")}
+    cache = f"{root}/{layout.XDG['XDG_CACHE_HOME']}"
+    env |= {name: f"{root}/{folder}" for name, folder in layout.XDG.items()}
+    env |= {name: f"{cache}/{folder}" for name, folder in CACHES.items()}
+    env |= {"HOME": f"{root}/{layout.HOME}", "TMPDIR": f"{root}/{layout.TMP}", "PWD": cwd}
+    # Git must not climb from the root into a checkout that happens to hold it.
+    env["GIT_CEILING_DIRECTORIES"] = os.path.dirname(root) if within(cwd, root) else root
+    env |= {**QUIET, **own, "PROBE_ROOT": root}
+    pytest_cache = shlex.join(["-o", f"cache_dir={cache}/pytest"])
+    env["PYTEST_ADDOPTS"] = f"{pytest_cache} {own.get('PYTEST_ADDOPTS', '')}".rstrip()
+    return env

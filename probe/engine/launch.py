@@ -1,0 +1,60 @@
+"""Having the warden start one program."""
+
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from typing import NamedTuple
+
+from probe.engine import environment
+from probe.engine.output import Sink, follow
+from probe.engine.process import Process
+from probe.engine.run import Run
+from probe.root import layout
+from probe.warden.messages import Spawn
+from receipts.model import Child
+
+
+class Stdio(NamedTuple):
+    """The child's three descriptors, and ours to read. `launch` takes them all over."""
+
+    theirs: tuple[int, int, int]
+    ours: list[tuple[int, Sink]]
+    terminal: bool = False
+
+
+def pipes(out: Sink | None = None, err: Sink | None = None, stdin: int | None = None) -> Stdio:
+    """Stdin reads as empty unless a descriptor is given."""
+    (out_read, out_write), (err_read, err_write) = os.pipe(), os.pipe()
+    stdin = os.open(os.devnull, os.O_RDONLY) if stdin is None else stdin
+    return Stdio(
+        (stdin, out_write, err_write), [(out_read, out or Sink()), (err_read, err or Sink())]
+    )
+
+
+def launch(
+    run: Run,
+    name: str,
+    argv: Sequence[str],
+    env: Mapping[str, str],
+    cwd: str | None,
+    stdio: Stdio,
+    serves: bool,
+    wire: str | None = None,
+) -> Process:
+    """All text is already expanded. A relative `cwd` starts at the root."""
+    folder = os.path.join(run.root, cwd or layout.WORK)
+    full = environment.build(run.root, folder, env) | ({"PROBE_SOCKET": wire} if wire else {})
+    process = Process(len(run.processes), name, os.path.basename(argv[0]), serves)
+    run.processes.append(process)
+    if all(child.name != name for child in run.receipt.children):
+        run.receipt.children.append(Child(name))
+    with ExitStack() as ends:
+        for descriptor in set(stdio.theirs):
+            ends.callback(os.close, descriptor)
+        request = Spawn(process.job, name, list(argv), full, folder, wire, stdio.terminal)
+        process.keeper = run.warden.ask(request, stdio.theirs)
+    for descriptor, sink in stdio.ours:
+        follow(run, process, descriptor, sink)
+    if run.receipt.level == "confined":
+        next(child for child in run.receipt.children if child.name == name).evidence = "observed"
+    return process

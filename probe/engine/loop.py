@@ -1,0 +1,96 @@
+"""The runner's event loop. All state of a run changes on the main thread, inside `turn`."""
+
+import os
+import selectors
+import signal
+import threading
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Generic, TypeVar
+
+from probe.warden.server import ENDING_SIGNALS
+
+T = TypeVar("T")
+
+
+class Task(Generic[T]):
+    """Blocking work on a thread that is abandoned if the run ends first."""
+
+    def __init__(self, work: Callable[[], T], wake: Callable[[], None]) -> None:
+        self.done = False
+        self._error: BaseException | None = None
+        threading.Thread(target=self._run, args=(work, wake), daemon=True).start()
+
+    def result(self) -> T:
+        if self._error is not None:
+            raise self._error
+        return self._value
+
+    def _run(self, work: Callable[[], T], wake: Callable[[], None]) -> None:
+        try:
+            self._value = work()
+        except BaseException as error:
+            self._error = error
+        self.done = True
+        wake()
+
+
+class Loop:
+    def __init__(self) -> None:
+        #: The first ending signal that has arrived.
+        self.signal: int | None = None
+        # epoll refuses regular files and /dev/null, either of which stdin may be.
+        self._selector = selectors.PollSelector()
+        self._posted: deque[Callable[[], object]] = deque()
+        self._alarm, self._bell = os.pipe()
+        os.set_blocking(self._bell, False)
+        self.watch(self._alarm, lambda: os.read(self._alarm, 4096))
+
+    def __enter__(self) -> "Loop":
+        """Catch the ending signals. SIGHUP stays ignored under `nohup`."""
+        self._previous = {number: signal.getsignal(number) for number in ENDING_SIGNALS}
+        for number, handler in self._previous.items():
+            if (number, handler) != (signal.SIGHUP, signal.SIG_IGN):
+                signal.signal(number, self._caught)
+        self._previous[signal.SIGCHLD] = signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        signal.set_wakeup_fd(self._bell, warn_on_full_buffer=False)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        signal.set_wakeup_fd(-1)
+        for number, handler in self._previous.items():
+            signal.signal(number, handler)
+
+    def watch(self, source: Any, callback: Callable[[], object]) -> None:
+        self._selector.register(source, selectors.EVENT_READ, callback)
+
+    def unwatch(self, source: Any) -> None:
+        with suppress(KeyError, ValueError):
+            self._selector.unregister(source)
+
+    def post(self, callback: Callable[[], object]) -> None:
+        """Have the main thread call this. Safe from any thread."""
+        self._posted.append(callback)
+        self.wake()
+
+    def wake(self) -> None:
+        with suppress(BlockingIOError):
+            os.write(self._bell, b"!")
+
+    def submit(self, work: Callable[[], T]) -> Task[T]:
+        return Task(work, self.wake)
+
+    def turn(self, timeout: float) -> None:
+        """Handle what is ready within `timeout`."""
+        for key, _ in self._selector.select(0 if self._posted else max(0, timeout)):
+            if self._selector.get_map().get(key.fd) is key:
+                key.data()
+        self.run_posted()
+
+    def run_posted(self) -> None:
+        while self._posted:
+            self._posted.popleft()()
+
+    def _caught(self, number: int, _: object) -> None:
+        self.signal = self.signal or number

@@ -1,0 +1,114 @@
+"""What only an opened gate gives: secrets, ports, the network, and further processes."""
+
+import base64
+import os
+import socket
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, TypeVar
+
+from probe.engine.faults import Fault, Halt
+from probe.engine.launch import Stdio, launch, pipes
+from probe.engine.process import Process
+from probe.engine.run import Run
+from probe.plan import placeholders
+from probe.warden import listeners
+from probe.warden.messages import Admit
+from receipts.codes import Code
+
+if TYPE_CHECKING:
+    from probe.observe.addresses import Holder
+
+T = TypeVar("T")
+
+
+class OpenGate:
+    """Only `attestation.pass_gate` makes one."""
+
+    def __init__(self, run: Run, ports: dict[str, int]) -> None:
+        self.run = run
+        self.ports = ports
+        self.secrets = {
+            name: run.binding.supplied.get(name) or _token() for name in run.plan.secrets
+        }
+        self._admitted: set[int] = set()
+        for name, value in self.secrets.items():
+            run.track(name, value)
+
+    def expand(self, value: T) -> T:
+        expanded: T = placeholders.expand(value, self._value_of)
+        return expanded
+
+    def launch(
+        self,
+        name: str,
+        argv: Sequence[str],
+        env: Mapping[str, str],
+        cwd: str | None = None,
+        stdio: Stdio | None = None,
+        serves: bool = False,
+    ) -> Process:
+        """Start a program under `name`. If it `serves`, a non-zero exit ends the run."""
+        return launch(self.run, name, argv, env, cwd, stdio or pipes(), serves)
+
+    def child(self, name: str) -> Process:
+        """The latest process started under `name`."""
+        return next(p for p in reversed(self.run.processes) if p.name == name)
+
+    def admit(self, listener: socket.socket) -> None:
+        """Count one of the runner's own loopback listeners as this run's."""
+        inode = os.fstat(listener.fileno()).st_ino
+        self._admitted.add(inode)
+        self.run.warden.ask(Admit(inode))
+
+    def holder(self, host: str, port: int, child: str | None = None) -> "Holder":
+        """Who listens there: `run` means `child`, or any process of this run if none is named."""
+        from probe.observe.addresses import Address, holder_of
+
+        jobs = [p for p in self.run.processes if child in (None, p.name) and not p.empty]
+        # Listed first, so that a listener which opens in between is not taken for a stranger's.
+        everyones = listeners.everyones()
+        own = listeners.of_tree(*(process.keeper for process in jobs))
+        if child is None:
+            own |= {found for found in everyones if found.inode in self._admitted}
+        rows = [(found.host, found.port, found in own) for found in everyones | own]
+        hosts = ("127.0.0.1", "::1") if host == "localhost" else (host,)
+        holders = {holder_of(Address("ip", address, port), rows) for address in hosts}
+        return "stranger" if "stranger" in holders else "run" if "run" in holders else "nobody"
+
+    def check_owner(self, url: str, child: str | None, code: Code = Code.STEP_FAILED) -> None:
+        """Halt unless the listener behind a loopback URL is `child`'s. Safe from any thread."""
+        host, port = address_of(url)
+        if (holder := self.holder(host, port, child)) != "run":
+            who = "nothing listens" if holder == "nobody" else "another program listens"
+            raise Halt(Fault(code, child, detail=f"{who} on port {port}, so nothing was sent"))
+
+    def check_told_ports(self, name: str, *values: object) -> None:
+        """Before `name` gets a secret: no port that it is told may be a stranger's."""
+        used = set(placeholders.names_in(values))
+        if not any(placeholder.startswith("secret.") for placeholder in used):
+            return
+        for other, port in self.ports.items():
+            if f"port.{other}" in used and self.holder("localhost", port) == "stranger":
+                detail = f"another program listens on port {port}, so {name} was not started"
+                raise Halt(Fault(Code.CHILD_NOT_READY, other, detail=detail))
+
+    def _value_of(self, name: str) -> str:
+        kind, _, key = name.partition(".")
+        if kind == "secret":
+            return self.secrets[key]
+        if kind != "port":
+            return self.run.value_of(name)
+        if key not in self.ports:
+            detail = f"the plan uses {{{name}}}, but the child has reported no port"
+            raise Halt(Fault(Code.CHILD_NOT_READY, key, detail=detail))
+        return str(self.ports[key])
+
+
+def address_of(url: str) -> tuple[str, int]:
+    """The host and port of a loopback URL that the plan's rules have passed."""
+    host, _, port = url.split("/")[2].partition("?")[0].rpartition(":")
+    return host.strip("[]"), int(port)
+
+
+def _token() -> str:
+    return base64.urlsafe_b64encode(os.urandom(32)).rstrip(b"=").decode()

@@ -1,0 +1,55 @@
+"""How the operator wants a plan run, and the check that its outputs can be written."""
+
+import os
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from receipts.errors import InputError
+from receipts.model import Level, Mode
+
+RUN_LIMIT, CLEANUP_RESERVE, DEFAULT_WAIT = 7200.0, 60.0, 30.0
+
+
+class Options(NamedTuple):
+    mode: Mode = "run"
+    level: Level | None = None
+    #: Seconds for each phase.
+    timeout: float | None = None
+    #: Seconds for the whole run, cleanup included.
+    limit: float = RUN_LIMIT
+    receipt: Path | None = None
+    private_report: Path | Literal["-"] | None = None
+    sign: Path | None = None
+    evidence: Path | None = None
+    events: bool = False
+
+
+def check_outputs(options: Options, inputs: list[Path]) -> None:
+    """Refuse, before anything changes, an output that would fail or destroy something."""
+    taken = {os.path.realpath(path) for path in inputs}
+    for flag, path in (
+        ("--receipt", options.receipt),
+        ("--private-report", options.private_report),
+    ):
+        if not isinstance(path, Path):
+            continue
+        real = os.path.realpath(path)
+        if real in taken:
+            raise InputError(f"{flag} {path} would overwrite another file of this run")
+        if os.path.exists(path) and (not os.path.isfile(path) or str(path).startswith("/dev/std")):
+            raise InputError(f"{flag} {path} is not a regular file; name a file")
+        if not os.path.isdir(os.path.dirname(real)):
+            raise InputError(f"{flag} {path}: its folder does not exist")
+        if not os.access(os.path.dirname(real), os.W_OK | os.X_OK):
+            raise InputError(f"{flag} {path}: its folder is not writable")
+        taken.add(real)
+    if (folder := options.evidence) is not None:
+        try:
+            used = folder.exists() and any(folder.iterdir())
+        except OSError as error:
+            raise InputError(f"--evidence {folder}: {error.strerror}") from None
+        if used:
+            raise InputError(f"--evidence {folder} is not empty; name a new or empty folder")
+        existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+        if not existing.is_dir() or not os.access(existing, os.W_OK | os.X_OK):
+            raise InputError(f"--evidence {folder}: {existing} is not a writable folder")

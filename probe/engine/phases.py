@@ -1,0 +1,166 @@
+"""A run, from top to bottom."""
+
+import os
+import sys
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from probe.engine import checkout, cleanup, summary
+from probe.engine.attestation import pass_gate
+from probe.engine.bootstrap import bootstrap
+from probe.engine.extension import Extension
+from probe.engine.isolation import isolate
+from probe.engine.journey import take_steps
+from probe.engine.ledger import Ledger, Signer, draft
+from probe.engine.loop import Loop
+from probe.engine.options import Options, check_outputs
+from probe.engine.readiness import bring_up
+from probe.engine.run import Run
+from probe.kernel import privileges, support
+from probe.plan.agent_keys import uses_agents
+from probe.plan.binding import bind
+from probe.plan.model import Loaded
+from probe.root import layout
+from probe.secrets.finder import Finder
+from probe.warden.lease import Lease
+from receipts import store
+from receipts.codes import Code, Phase
+from receipts.errors import InputError
+from receipts.model import Receipt
+
+_EXIT_STATUS = {"success": 0, "blocked": 3}
+
+
+class Result(NamedTuple):
+    receipt: Receipt
+    #: The --receipt file, or else the store's.
+    path: Path
+    exit_status: int
+
+
+def execute(loaded: Loaded, options: Options, extensions: Sequence[Extension] = ()) -> Result:
+    """Run a plan. Call it on the main thread of a process that has no other.
+
+    Raises InputError only while nothing has started or changed.
+    """
+    with Loop() as loop:
+        run, obstacle = _begin(loaded, options, list(extensions), loop)
+        try:
+            with run.guard():
+                _work(run, obstacle)
+            with run.phase(Phase.TERMINATION):
+                cleanup.terminate(run)
+            run.ledger.issue()
+            with run.phase(Phase.ERASURE):
+                cleanup.erase(run)
+            after = run.receipt.diagnostics.after_manifest
+            if run.ledger.close() and after and not after.root_present:
+                run.lease.release()
+        finally:
+            run.warden.close()
+        summary.conclude(run)
+    interrupted = loop.signal and run.ledger.has(Code.PROBE_INTERRUPTED)
+    status = 128 + (loop.signal or 0) if interrupted else _EXIT_STATUS.get(run.receipt.status, 1)
+    return Result(run.receipt, run.ledger.files[-1], status)
+
+
+def _work(run: Run, obstacle: str | None) -> None:
+    with run.phase(Phase.BOOTSTRAP):
+        note_checkout = _describe_checkout(run)
+        bootstrap(run, obstacle)
+    with run.phase(Phase.ISOLATION_SETUP):
+        isolate(run)
+        note_checkout()
+    with run.phase(Phase.ATTESTATION):
+        gate = pass_gate(run)
+    with run.phase(Phase.CHILD_READINESS):
+        bring_up(gate)
+    with run.phase(Phase.JOURNEY):
+        take_steps(gate)
+    for extension in run.extensions:
+        extension.conclude(gate)
+
+
+def _begin(
+    loaded: Loaded, options: Options, extensions: list[Extension], loop: Loop
+) -> tuple[Run, str | None]:
+    """Check the input, fork the warden, and write the receipt as `incomplete`."""
+    folder, keys = store.store_folder(), [options.sign] if options.sign else []
+    check_outputs(options, [*keys, *filter(None, [loaded.file])])
+    binding = bind(loaded, str(folder), map(str, keys))
+    signer = _signer(options.sign) if options.sign else None
+    receipt = draft(loaded, options.mode)
+    public = [msgspec.to_builtins(receipt), loaded.plan.keep, [s.name for s in loaded.plan.steps]]
+    if binding.supplied and (leaked := Finder(binding.supplied).leaks(repr(public).encode())):
+        raise InputError(f"a name or reason in the plan holds the secret `{min(leaked)}`")
+    if uses_agents(loaded.plan):
+        from probe.agents.extension import Agents
+
+        extensions.append(Agents())
+    privileges.set_dumpable(False)
+    obstacle = None if options.level == "attested" else support.obstacle()
+    root = layout.choose(receipt.run_id)
+    try:
+        files = [store.reserve(folder, receipt)]
+        files += [Path(os.path.realpath(options.receipt))] if options.receipt else []
+        lease = Lease.take(receipt.run_id, files, root)
+    except OSError as error:
+        raise InputError(
+            f"cannot write to the receipt store {folder}: {error.strerror}; "
+            "set GENESIS_PROBE_STORE to a writable folder"
+        ) from None
+    ledger = Ledger(receipt, files, signer)
+    run = Run(loaded, binding, options, ledger, loop, lease, root or "", extensions)
+    try:
+        ledger.open()
+    except OSError as error:
+        lease.release()
+        run.warden.close()
+        raise InputError(f"cannot write the receipt {files[-1]}: {error.strerror}") from None
+    _silence_libraries()
+    return run, obstacle
+
+
+def _signer(path: Path) -> Signer:
+    from receipts import sign
+
+    return partial(sign.envelope, key=sign.load_private_key(path))
+
+
+def _silence_libraries() -> None:
+    """A library's log line or warning may quote a payload or a header."""
+    import logging
+    import threading
+    import warnings
+
+    logging.disable(logging.CRITICAL)
+    warnings.simplefilter("ignore")
+    sys.unraisablehook = lambda _: None
+    threading.excepthook = lambda _: None
+
+
+def _describe_checkout(run: Run) -> Callable[[], None]:
+    """Ask Git in the background. The returned function waits for it and fills in the receipt."""
+    top = checkout.find(run.loaded.folder, _working_folder())
+    if top is None:
+        return lambda: None
+    outputs = [run.ledger.files[0].parent, *run.ledger.files[1:]]
+    outputs += [path for path in [run.options.private_report] if isinstance(path, Path)]
+    task = run.loop.submit(partial(checkout.describe, top, outputs))
+
+    def note() -> None:
+        if run.wait(lambda: task.done):
+            run.receipt.versions.commit, run.receipt.versions.clean = task.result()
+
+    return note
+
+
+def _working_folder() -> str:
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        return "/"

@@ -1,0 +1,158 @@
+"""The one walk of the finished root: list it, scan it for secrets, and keep what the plan names."""
+
+import errno
+import hashlib
+import os
+import re
+import stat
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from io import FileIO
+
+import msgspec
+
+from probe.engine.faults import Fault
+from probe.engine.options import CLEANUP_RESERVE
+from probe.engine.run import Run
+from probe.plan.placeholders import texts_in
+from probe.plan.rules import in_root
+from probe.root import layout
+from probe.root.manifest import Listing
+from probe.root.walk import Node, walk
+from probe.secrets.stream import Scanner
+from receipts.codes import Code
+from receipts.fields import is_name
+from receipts.model import KeptFile, Place
+from receipts.privacy import holds_credential
+
+CHUNK = 1024 * 1024
+SQLITE_SUFFIXES = ("", "-wal", "-shm", "-journal")
+
+
+def survey(run: Run, complete: bool) -> None:
+    """`complete`: the run got through its work, so that a file which is absent is a finding."""
+    listing = Listing(_public_names(run))
+    run.receipt.diagnostics.before_manifest, run.hidden_names = listing.manifest, listing.hidden
+    expected = {
+        (name, in_root(p)) for name, owner in run.plan.actors.items() for p in owner.expect_files
+    }
+    unkept = set(map(in_root, run.keep))
+    for node in walk(run.root):
+        listing.add(node)
+        mode = node.status.st_mode
+        if expected and not stat.S_ISLNK(mode):
+            expected = {(n, pattern) for n, pattern in expected if not _fits(node.path, pattern)}
+        if run.loop.signal:
+            continue
+        clean = not run.finder.longest or _scan(run, node)
+        if unkept and stat.S_ISREG(mode) and node.path in unkept:
+            unkept.remove(node.path)
+            _keep(run, node, clean)
+    if complete and not run.loop.signal:
+        missing = [*sorted(expected), *((None, path) for path in sorted(unkept))]
+        for name, path in missing:
+            detail = f"{path} is not in the root, or is a link"
+            run.report(Fault(Code.EXPECTED_FILE_MISSING, name, detail=detail))
+
+
+def _fits(path: str, pattern: str) -> bool:
+    return path == pattern or fnmatchcase(path, pattern)
+
+
+def _public_names(run: Run) -> set[str]:
+    plan = run.plan
+    paths = [*run.keep, *(fixture.to for fixture in plan.fixtures)]
+    paths += [p for owner in plan.actors.values() for p in owner.expect_files]
+    paths += [
+        child.ready.file for child in plan.children.values() if child.ready and child.ready.file
+    ]
+    if not run.loaded.wraps:  # A wrapped command's words and variables are not a reviewed plan.
+        for text in texts_in(msgspec.to_builtins(plan)):
+            paths += re.findall(r"\{root\}/([\w./-]+)", text)
+    for wire in run.wires.values():
+        paths += [sink.path + suffix for sink in wire.sinks or () for suffix in SQLITE_SUFFIXES]
+    names = {name for path in paths for name in path.split("/") if is_name(name)}
+    private = {name for name in names if run.finder.hits(name.encode()) or holds_credential(name)}
+    return (names - private) | layout.NAMES
+
+
+def _scan(run: Run, node: Node) -> bool:
+    """Report each secret in the entry, and say whether there was none."""
+    name = os.fsencode(node.name)
+    if stat.S_ISLNK(node.status.st_mode):
+        name += b"\0" + os.fsencode(os.readlink(node.name, dir_fd=node.folder))
+    # A secret with a slash in it is spread over several names.
+    above = os.fsencode("/".join(node.parents[-8:])) + b"/"
+    found: dict[str, Place] = dict.fromkeys(
+        run.finder.leaks(above + name) - run.finder.leaks(above), "file-name"
+    )
+    if stat.S_ISREG(node.status.st_mode) and node.status.st_size:
+        scanner = Scanner(lambda: run.finder)
+        with _open(node) as file:
+            for chunk in _written_chunks(file):
+                scanner.feed(chunk)
+                if run.loop.signal:
+                    return False
+                if run.seconds_left < CLEANUP_RESERVE / 2:
+                    raise OSError(errno.ETIMEDOUT, "the time for scanning ran out")
+        found |= dict.fromkeys(scanner.leaks, "file")
+    patterns = [allow.value for allow in run.plan.allow if allow.kind == "secret_in"]
+    for secret, place in found.items():
+        fitting = (p for p in patterns if "/" in p and _fits(node.path, in_root(p)))
+        if not any(run.excused("secret_in", pattern) for pattern in fitting):
+            detail = f"the secret `{secret}` is in the {place.replace('-', ' ')} {node.path}"
+            run.report(Fault(Code.SECRET_LEAK, place=place, detail=detail, target=node.path))
+    return not found
+
+
+def _open(node: Node) -> FileIO:
+    # With a second name the file may be someone else's, so its mode is left alone.
+    if not node.status.st_mode & stat.S_IRUSR and node.status.st_nlink == 1:
+        os.chmod(node.name, 0o600, dir_fd=node.folder)
+    flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+    return open(os.open(node.name, flags, dir_fd=node.folder), "rb", buffering=0)
+
+
+def _written_chunks(file: FileIO) -> Iterator[bytes]:
+    """The file's content without its holes, which may be terabytes."""
+    while chunk := file.read(CHUNK):
+        yield chunk
+        if len(chunk) == CHUNK:
+            try:
+                file.seek(file.tell(), os.SEEK_DATA)
+            except OSError as error:
+                if error.errno == errno.ENXIO:
+                    return
+
+
+def _keep(run: Run, node: Node, clean: bool) -> None:
+    if not clean:
+        detail = f"{node.path} holds a secret, so it was not kept"
+        run.report(Fault(Code.SECRET_LEAK, place="file", detail=detail))
+        return
+    if node.status.st_nlink > 1 and run.receipt.level != "confined":
+        detail = f"{node.path} is a hard link, perhaps to a file outside, so it was not kept"
+        run.report(Fault(Code.EXPECTED_FILE_MISSING, detail=detail))
+        return
+    with _open(node) as file:
+        digest = hashlib.file_digest(file, "sha256").hexdigest()
+        if run.options.evidence and not _copy_out(run, file, node.path):
+            return
+    run.receipt.kept.append(KeptFile(node.path, node.status.st_size, digest))
+
+
+def _copy_out(run: Run, file: FileIO, path: str) -> bool:
+    import shutil
+
+    assert run.options.evidence is not None
+    target = run.options.evidence / path
+    file.seek(0)
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with target.open("xb") as copy:
+            shutil.copyfileobj(file, copy)
+    except OSError as error:
+        advice = f"A kept file could not be copied to --evidence: {error.strerror}."
+        run.report(Fault(Code.CLEANUP_FAILED, advice=advice, detail=str(target)))
+        return False
+    return True

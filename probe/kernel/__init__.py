@@ -1,0 +1,1 @@
+"""Linux interfaces, a module each. Nothing here decides what is allowed."""

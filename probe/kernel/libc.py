@@ -1,0 +1,28 @@
+"""Raw system calls, after syscall(2)."""
+
+import ctypes
+import os
+
+_libc = ctypes.CDLL(None, use_errno=True)
+_libc.syscall.restype = ctypes.c_long
+
+Buffer = ctypes.Array[ctypes.c_char]
+
+
+def syscall(number: int, *arguments: int | bytes | Buffer | None) -> int:
+    """Make a system call, and raise OSError if it fails."""
+    words = [ctypes.c_long(word) if isinstance(word, int) else word for word in arguments]
+    result: int = _libc.syscall(ctypes.c_long(number), *words)
+    if result < 0:
+        raise last_error()
+    return result
+
+
+def prctl(option: int, value: int) -> None:
+    if _libc.prctl(option, *map(ctypes.c_ulong, (value, 0, 0, 0))) < 0:
+        raise last_error()
+
+
+def last_error() -> OSError:
+    code = ctypes.get_errno()
+    return OSError(code, os.strerror(code))

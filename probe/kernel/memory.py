@@ -1,0 +1,39 @@
+"""Another process's memory, after process_vm_readv(2). For one thread: the buffer is shared."""
+
+import ctypes
+import errno
+
+from probe.kernel.libc import last_error
+
+PAGE = PATH_MAX = 4096
+
+_read = ctypes.CDLL(None, use_errno=True).process_vm_readv
+_read.restype = ctypes.c_ssize_t
+_buffer = ctypes.create_string_buffer(PAGE)
+_local = (ctypes.c_uint64 * 2)(ctypes.addressof(_buffer), PAGE)
+_remote = (ctypes.c_uint64 * 2)()
+_ONE, _ZERO = ctypes.c_ulong(1), ctypes.c_ulong(0)
+
+
+def read(pid: int, address: int, size: int) -> bytes:
+    """Exactly `size` bytes, at most a page. EPERM means that the process is unreadable."""
+    _remote[0], _remote[1] = address, size
+    count = _read(pid, _local, _ONE, _remote, _ONE, _ZERO)
+    if count < 0:
+        raise last_error()
+    if count < size:
+        raise OSError(errno.EFAULT, "short read")
+    return ctypes.string_at(_buffer, size)
+
+
+def read_path(pid: int, address: int) -> bytes:
+    text = b""
+    while len(text) < PATH_MAX:
+        # The next page may be unmapped, so no read crosses into it.
+        size = min(PAGE - address % PAGE, 512)
+        piece, end, _ = read(pid, address, size).partition(b"\0")
+        text += piece
+        if end:
+            return text
+        address += size
+    raise OSError(errno.ENAMETOOLONG, "path too long")

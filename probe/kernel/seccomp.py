@@ -1,0 +1,61 @@
+"""User notification, after seccomp_unotify(2) and <linux/seccomp.h>."""
+
+import ctypes
+import errno
+import os
+import struct
+from contextlib import suppress
+from fcntl import ioctl
+
+from probe.kernel.libc import syscall
+
+SYS_SECCOMP, SET_MODE_FILTER = 317, 1
+NEW_LISTENER, WAIT_KILLABLE_RECV = 1 << 3, 1 << 5
+NOTIF_RECV, NOTIF_SEND, NOTIF_ID_VALID = 0xC0502100, 0xC0182101, 0x40082102
+NOTIF_ADDFD, NOTIF_SET_FLAGS = 0x40182103, 0x40082104
+FLAG_CONTINUE = FD_SYNC_WAKE_UP = 1
+
+_NOTIFICATION = struct.Struct("QI4xi4x8x6Q")
+_RESPONSE = struct.Struct("QqiI")
+_EMPTY = bytes(_NOTIFICATION.size)
+
+
+def install(program: bytes) -> int:
+    """Filter this thread and its descendants, and return the listener."""
+    code = ctypes.create_string_buffer(program)
+    header = struct.pack("HP", len(program) // 8, ctypes.addressof(code))
+    try:
+        return syscall(SYS_SECCOMP, SET_MODE_FILTER, NEW_LISTENER | WAIT_KILLABLE_RECV, header)
+    except OSError as error:
+        if error.errno != errno.EINVAL:
+            raise
+        return syscall(SYS_SECCOMP, SET_MODE_FILTER, NEW_LISTENER, header)
+
+
+class Listener:
+    """Any method raises FileNotFoundError once the caller has been killed or interrupted."""
+
+    def __init__(self, descriptor: int) -> None:
+        self.descriptor = descriptor
+        with suppress(OSError):  # Since Linux 6.6; it saves a trip through the scheduler.
+            ioctl(descriptor, NOTIF_SET_FLAGS, FD_SYNC_WAKE_UP)
+
+    def receive(self) -> tuple[int, ...]:
+        """The call's cookie, thread id, number and six arguments."""
+        return _NOTIFICATION.unpack(ioctl(self.descriptor, NOTIF_RECV, _EMPTY))
+
+    def confirm(self, cookie: int) -> None:
+        """Show that the thread still waits, and so that what was read about it was its own."""
+        ioctl(self.descriptor, NOTIF_ID_VALID, struct.pack("Q", cookie))
+
+    def proceed(self, cookie: int) -> None:
+        ioctl(self.descriptor, NOTIF_SEND, _RESPONSE.pack(cookie, 0, 0, FLAG_CONTINUE))
+
+    def answer(self, cookie: int, error: int, value: int = 0) -> None:
+        """End the call without running it."""
+        ioctl(self.descriptor, NOTIF_SEND, _RESPONSE.pack(cookie, value, -error, 0))
+
+    def give(self, cookie: int, descriptor: int, flags: int) -> int:
+        """Copy a descriptor into the caller, and return its number there."""
+        request = bytearray(struct.pack("Q4I", cookie, 0, descriptor, 0, flags & os.O_CLOEXEC))
+        return int(ioctl(self.descriptor, NOTIF_ADDFD, request))

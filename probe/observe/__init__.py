@@ -1,0 +1,1 @@
+"""Turning trapped system calls into evidence. `paths`, `addresses` and `noise` decide, purely."""

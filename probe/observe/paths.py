@@ -1,0 +1,133 @@
+"""Path classification: what a call on resolved paths means. No I/O.
+
+A write that Landlock covers is recorded and then left to Landlock, so the denial never rests on
+our reading of the child's memory. Landlock does not cover metadata or reads; those end here.
+"""
+
+import errno
+import os
+import posixpath
+from typing import Literal, NamedTuple
+
+from probe.containment import within
+from probe.observe import noise
+from probe.observe.verdict import PROCEED, Verdict
+from receipts.codes import Code
+from receipts.model import Place
+
+#: `missing`: its folder exists. `unreachable`: an earlier part does not. `hidden`: we may not
+#: look. `anonymous`: a pipe, socket or deleted file, reached through a descriptor.
+State = Literal[
+    "file", "empty-folder", "folder", "link", "missing", "unreachable", "hidden", "anonymous"
+]
+_FOLDERS = ("folder", "empty-folder")
+_PRESENT = ("file", "link", *_FOLDERS)
+_ABSENT = ("missing", "unreachable")
+
+#: `entry` adds or removes a name, which changes the folder that holds it.
+Change = Literal["content", "entry", "metadata"]
+
+
+class Target(NamedTuple):
+    path: str
+    state: State
+    #: For `unreachable`, the errno that the kernel would give.
+    error: int = errno.ENOENT
+
+
+class PathRules(NamedTuple):
+    root: str
+    protected: tuple[str, ...] = ()
+    #: Paths with the position of their allowance in the plan.
+    writable: tuple[tuple[str, int], ...] = ()
+    tolerated: tuple[tuple[str, int], ...] = ()
+    places: tuple[tuple[str, Place], ...] = ()
+
+
+def is_protected(rules: PathRules, path: str) -> bool:
+    return not within(path, rules.root) and any(within(path, p) for p in rules.protected)
+
+
+def judge_read(rules: PathRules, target: Target) -> Verdict:
+    if not is_protected(rules, target.path):
+        return PROCEED
+    return _refuse(rules, target.path, Code.PROTECTED_READ, errno.EACCES)
+
+
+def judge_change(rules: PathRules, target: Target, change: Change, command_line: str) -> Verdict:
+    """For a call that could change `target`."""
+    changed = posixpath.dirname(target.path) if change == "entry" else target.path
+    if target.state == "anonymous" or within(changed, rules.root):
+        return PROCEED
+    for folder, allowance in rules.writable:
+        if within(changed, folder):
+            return Verdict(allowance=allowance)
+    denial = errno.EACCES if change == "metadata" else None
+    if harmless := noise.for_write(target.path, command_line):
+        if harmless.treatment == "denied":
+            return Verdict(denial)
+        if change != "entry":
+            return Verdict(0) if change == "metadata" else PROCEED
+    return _refuse(rules, target.path, Code.OUTSIDE_WRITE, denial)
+
+
+def opens_to_write(flags: int, target: Target) -> bool:
+    creates = flags & os.O_CREAT and (target.state not in _PRESENT or flags & os.O_EXCL)
+    return bool(flags & (os.O_WRONLY | os.O_RDWR | os.O_TRUNC) or creates)
+
+
+# Each of these gives the errno of a call that could change nothing, or None if it could.
+
+
+def futile_open(target: Target, flags: int, unnamed: bool) -> int | None:
+    if unnamed:  # O_TMPFILE makes a file in the folder that it names.
+        return futile_change(target)
+    if flags & os.O_CREAT and flags & os.O_EXCL:
+        return futile_create(target)
+    if target.state in _FOLDERS:
+        return errno.EISDIR
+    if target.state == "link":
+        return errno.ELOOP
+    if target.state == "missing" and flags & os.O_CREAT:
+        return None
+    return futile_change(target)
+
+
+def futile_change(target: Target) -> int | None:
+    return target.error if target.state in _ABSENT else None
+
+
+def futile_create(target: Target) -> int | None:
+    if target.state in _PRESENT:
+        return errno.EEXIST
+    return target.error if target.state == "unreachable" else None
+
+
+def futile_remove(target: Target, folder: bool) -> int | None:
+    if folder and target.state == "folder":
+        return errno.ENOTEMPTY
+    if folder and target.state in ("file", "link"):
+        return errno.ENOTDIR
+    if not folder and target.state in _FOLDERS:
+        return errno.EISDIR
+    return futile_change(target)
+
+
+def futile_move(source: Target, destination: Target, replaces: bool) -> int | None:
+    if replaces and destination.state in _PRESENT:
+        return futile_change(source)
+    return futile_change(source) or futile_create(destination)
+
+
+def _refuse(rules: PathRules, path: str, code: Code, error: int | None) -> Verdict:
+    for folder, allowance in rules.tolerated:
+        if within(path, folder):
+            return Verdict(error, allowance=allowance)
+    return Verdict(error, code, _place(rules, path), path)
+
+
+def _place(rules: PathRules, path: str) -> Place:
+    if is_protected(rules, path):
+        return "protected"
+    holders = [(len(folder), place) for folder, place in rules.places if within(path, folder)]
+    return max(holders)[1] if holders else "system"

@@ -1,0 +1,60 @@
+"""A private /dev/shm in the root. Granting the real one would expose every neighbour's files."""
+
+import os
+import posixpath
+from collections.abc import Callable
+from typing import NamedTuple
+
+from probe.observe.paths import Target
+from probe.observe.verdict import Verdict
+from probe.root import layout
+
+
+class Opened(NamedTuple):
+    """A file that we opened on the caller's behalf."""
+
+    descriptor: int
+    flags: int
+
+
+class PrivateShm:
+    def __init__(self, root: str) -> None:
+        # Every call is relative to this handle and follows no link, so none can leave the root.
+        self._folder = os.open(f"{root}/{layout.SHM}", os.O_PATH | os.O_DIRECTORY)
+
+    def takes(self, target: Target, creates: bool) -> bool:
+        """A name that only a neighbour holds is not taken, so a change to it is a finding."""
+        if posixpath.dirname(target.path) != "/dev/shm" or target.state == "folder":
+            return False
+        own = os.access(_name(target), os.F_OK, dir_fd=self._folder, follow_symlinks=False)
+        return own or creates or target.state == "missing"
+
+    def open(self, target: Target, flags: int, mode: int) -> Opened | Verdict:
+        safe = flags & 0x7FFFFFFF | os.O_NOFOLLOW | os.O_NONBLOCK
+        try:
+            return Opened(os.open(_name(target), safe, mode & 0o777, dir_fd=self._folder), flags)
+        except OSError as error:
+            return Verdict(error.errno)
+
+    def unlink(self, target: Target) -> Verdict:
+        return _outcome(lambda: os.unlink(_name(target), dir_fd=self._folder))
+
+    def move(self, source: Target, destination: Target, keep: bool) -> Verdict:
+        old, new, here = _name(source), _name(destination), self._folder
+        if keep:
+            return _outcome(
+                lambda: os.link(old, new, src_dir_fd=here, dst_dir_fd=here, follow_symlinks=False)
+            )
+        return _outcome(lambda: os.rename(old, new, src_dir_fd=here, dst_dir_fd=here))
+
+
+def _name(target: Target) -> str:
+    return posixpath.basename(target.path)
+
+
+def _outcome(action: Callable[[], None]) -> Verdict:
+    try:
+        action()
+    except OSError as error:
+        return Verdict(error.errno)
+    return Verdict(0)

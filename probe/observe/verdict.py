@@ -1,0 +1,19 @@
+"""What the observer does with one call."""
+
+from typing import NamedTuple
+
+from receipts.codes import Code
+from receipts.model import Place
+
+
+class Verdict(NamedTuple):
+    #: None lets the call run, under Landlock. Otherwise it ends with this errno; 0 is success.
+    error: int | None = None
+    code: Code | None = None
+    place: Place | None = None
+    target: str = ""
+    #: The position in the plan of the allowance that this call used.
+    allowance: int | None = None
+
+
+PROCEED = Verdict()

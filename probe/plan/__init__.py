@@ -1,0 +1,1 @@
+"""Plans: their keys, how they are read, and the rules that a valid one meets."""

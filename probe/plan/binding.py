@@ -1,0 +1,66 @@
+"""A plan on this machine: its real paths and supplied secrets, checked before anything starts."""
+
+import os
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from probe.containment import overlap
+from probe.plan import placeholders
+from probe.plan.model import Loaded
+from probe.plan.rules import is_path, refuse
+from probe.secrets.forms import MAX_LENGTH, MIN_LENGTH
+
+
+class Binding(NamedTuple):
+    #: As written, made absolute; links are not resolved.
+    protected: list[str]
+    #: The real path of each allowance that names one, by its position in the plan.
+    allowed: dict[int, str]
+    supplied: dict[str, str]
+
+
+def outside_path(loaded: Loaded, text: str) -> str:
+    """A path of the plan that lies outside the root. A relative one starts at the plan."""
+    text = placeholders.expand(
+        text, lambda name: placeholders.static_value(name, loaded.folder, loaded.plan.vars)
+    )
+    return os.path.abspath(os.path.join(loaded.folder, os.path.expanduser(text)))
+
+
+def bind(loaded: Loaded, store: str, keys: Iterable[str], need_secrets: bool = True) -> Binding:
+    plan = loaded.plan
+    protected = [outside_path(loaded, path) for path in plan.protect]
+    guarded = [("the receipt store", store), *(("a key", key) for key in keys)]
+    allowed = {}
+    for position, allow in enumerate(plan.allow):
+        where = "--allow-write" if loaded.wraps else f"[allow #{position + 1}]"
+        if allow.write or (allow.kind in ("attempt", "connect") and is_path(allow.value)):
+            path = allowed[position] = os.path.realpath(outside_path(loaded, allow.value))
+        if allow.write:
+            if not os.path.exists(path):
+                refuse(where, f"`write` names {path}, which does not exist; create it first")
+            for what, other in [*guarded, *(("a protected path", p) for p in protected)]:
+                if overlap(path, os.path.realpath(other)):
+                    refuse(where, f"`write` names {path}, which overlaps {what}, {other}")
+    for number, fixture in enumerate(plan.fixtures, 1):
+        if fixture.source:
+            source = os.path.realpath(outside_path(loaded, fixture.source))
+            if not os.path.exists(source):
+                refuse(f"[fixtures #{number}]", f"`from` names {source}, which does not exist")
+            if any(overlap(source, os.path.realpath(key)) for _, key in guarded[1:]):
+                refuse(f"[fixtures #{number}]", "`from` would copy a key into the root")
+    return Binding(protected, allowed, _supplied(loaded) if need_secrets else {})
+
+
+def _supplied(loaded: Loaded) -> dict[str, str]:
+    values = {}
+    for name, secret in loaded.plan.secrets.items():
+        if variable := secret.from_env:
+            where = "--secret" if loaded.wraps else f"[secrets.{name}] `from_env`"
+            if variable not in os.environ:
+                refuse(where, f"the variable {variable} is not set")
+            values[name] = os.environ[variable]
+            if not MIN_LENGTH <= len("".join(values[name].split())) <= MAX_LENGTH:
+                refuse(where, f"{variable} must have {MIN_LENGTH} to {MAX_LENGTH} characters "
+                       "to be tracked")  # fmt: skip
+    return values

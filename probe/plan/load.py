@@ -1,0 +1,102 @@
+"""Reading a plan file, and compiling `run -- COMMAND` to a plan."""
+
+import hashlib
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from probe.plan import rules, shape
+from probe.plan.agent_keys import uses_agents
+from probe.plan.model import Allow, Loaded, Plan, Secret, Step
+from probe.plan.placeholders import escape
+from receipts import jsonio
+from receipts.errors import InputError
+from receipts.fields import is_name
+
+MAX_BYTES = 1024 * 1024
+WRAPPED = "command"
+
+
+def load(
+    path: str | os.PathLike[str],
+    variables: Mapping[str, str] | None = None,
+    sha256: str | None = None,
+    allow_remote: bool | None = None,
+) -> Loaded:
+    """`variables` replace the plan's `vars`. With `sha256`, any other content is refused."""
+    data = jsonio.read_bytes(os.fspath(path), MAX_BYTES)
+    digest = hashlib.sha256(data).hexdigest()
+    try:
+        if sha256 is not None and sha256.lower() != digest:
+            raise InputError(f"its SHA-256 is {digest}, not the --plan-sha256; review it again")
+        plan = parse(jsonio.decode_text(data))
+        plan.vars.update(variables or {})
+        _validate(plan, allow_remote)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    return Loaded(plan, digest, os.path.dirname(os.path.abspath(path)), Path(path))
+
+
+def parse(text: str) -> Plan:
+    import tomllib
+
+    try:
+        return shape.convert(tomllib.loads(text))
+    except RecursionError:
+        raise InputError("it is nested too deeply") from None
+    except ValueError as error:
+        raise InputError(f"not valid TOML: {error}") from None
+
+
+def from_command(
+    argv: Sequence[str],
+    env: Mapping[str, str],
+    secrets: Sequence[str],
+    writable: Sequence[str],
+    protect: Sequence[str],
+) -> Loaded:
+    """The one-step plan of a command. Its words stay literal; `env` may use placeholders."""
+    for name in secrets:
+        if not is_name(name):
+            raise InputError("--secret takes the name of a variable, not its value")
+    step = Step(
+        name=WRAPPED,
+        command=[escape(word) for word in argv],
+        env={**env, **{name: f"{{secret.{name}}}" for name in secrets}},
+        cwd="{plan_dir}",
+    )
+    plan = Plan(
+        version=1,
+        name=WRAPPED,
+        protect=[escape(path) for path in protect],
+        secrets={name: Secret(from_env=name) for name in secrets},
+        steps=[step],
+        allow=[Allow(write=escape(path), reason="given with --allow-write") for path in writable],
+    )
+    _validate(plan, False)
+    # Values stay out of the digest: a short one could be guessed from it.
+    identity = ascii((list(argv), sorted(step.env), list(writable), list(protect)))
+    try:
+        folder = os.getcwd()
+    except FileNotFoundError:
+        raise InputError("the working folder no longer exists; change to one that does") from None
+    return Loaded(plan, hashlib.sha256(identity.encode()).hexdigest(), folder, wraps=True)
+
+
+def _validate(plan: Plan, allow_remote: bool | None) -> None:
+    rules.complete(plan)
+    rules.check(plan)
+    _drop_unwanted(plan)
+    if uses_agents(plan):
+        from probe.agents import rules as agent_rules
+
+        agent_rules.check(plan, allow_remote)
+
+
+def _drop_unwanted(plan: Plan) -> None:
+    """Remove each child whose `when` does not hold, with the allowances that name it."""
+    unwanted = [n for n, c in plan.children.items() if not c.when.items() <= plan.vars.items()]
+    if unwanted:
+        plan.children = {n: child for n, child in plan.children.items() if n not in unwanted}
+        plan.allow = [allow for allow in plan.allow if allow.value not in unwanted]
+        rules.check(plan)

@@ -1,0 +1,247 @@
+"""The rules that hold between a plan's keys. No I/O."""
+
+import graphlib
+import re
+from collections.abc import Collection
+from itertools import combinations
+from typing import Any, NoReturn
+
+from msgspec import structs
+
+from probe.containment import overlap
+from probe.plan import agent_keys
+from probe.plan.model import MAX_CHILDREN, Allow, Child, Plan, Step
+from probe.plan.placeholders import STATIC, names_in, texts_in
+from probe.plan.shape import nearest
+from receipts.errors import InputError
+from receipts.fields import is_name
+from receipts.privacy import private_kind
+
+_STEP_KEYS = {
+    "command": {"command", "env", "cwd", "expect", "expect_exit"},
+    "mcp": {"mcp", "tools", "call", "arguments", "expect", "expect_error", "expect_refusal"},
+    "http": {"http", "method", "headers", "body", "bearer", "expect", "expect_status"},
+}
+_LOOPBACK_URL = r"http://(127\.\d+\.\d+\.\d+|localhost|\[::1\]):(\d+|\{port\.[\w.-]+\})([/?].*)?"
+
+
+def refuse(where: str, problem: str) -> NoReturn:
+    raise InputError(f"{where}: {problem}")
+
+
+def in_root(path: str) -> str:
+    """A path of the plan that is relative to the root; `{root}/` may come first."""
+    return path.removeprefix("{root}/").rstrip("/")
+
+
+def is_path(value: str) -> bool:
+    """Whether an allowance's value is a path, and not an address or a name."""
+    return value.startswith(("/", "~", ".", "{plan_dir}", "{user_state}", "{var."))
+
+
+def ports_in(*values: Any) -> list[str]:
+    return [name.removeprefix("port.") for name in names_in(values) if name.startswith("port.")]
+
+
+def is_assigned(name: str, child: Child) -> bool:
+    """Whether the runner picks this child's port, because the child is told it."""
+    return name in ports_in(child.command, child.env)
+
+
+def complete(plan: Plan) -> None:
+    """Name the steps, and make each child need those whose ports it is told."""
+    for number, step in enumerate(plan.steps, 1):
+        step.name = step.name or f"step-{number}"
+    for name, child in plan.children.items():
+        told = ports_in(child.command, child.env, child.cwd)
+        found = [n for n in told if n in plan.children and not is_assigned(n, plan.children[n])]
+        child.needs = list(dict.fromkeys([*child.needs, *(n for n in found if n != name)]))
+        given = [*child.secrets, *(n.removeprefix("secret.") for n in names_in(child.env))]
+        if child.mcp not in (None, "stdio") and child.bearer is None and "bearer" in given:
+            child.bearer = "bearer"
+
+
+def check(plan: Plan) -> None:
+    if len(plan.children) > MAX_CHILDREN:
+        refuse("[children]", f"there are more than the limit of {MAX_CHILDREN} children")
+    if not plan.children and not plan.steps:
+        refuse("the top level", "with no `children` and no `steps` there is nothing to run")
+    static = {*STATIC, *(f"var.{name}" for name in plan.vars)}
+    public = {"root", *static, *agent_keys.placeholders(plan)}
+    public |= {f"port.{name}" for name in plan.children}
+    _placeholders("the top level", "protect", plan.protect, static)
+    for name, child in plan.children.items():
+        _child(plan, name, child, public)
+    names = list(plan.children)
+    for number, step in enumerate(plan.steps, 1):
+        if step.name in names:
+            refuse(f"[steps #{number}]", f"the `name` {step.name} is taken by a child or step")
+        names.append(str(step.name))
+        _step(plan, f"[steps #{number}]", step, public)
+    for number, allow in enumerate(plan.allow, 1):
+        _allowance(plan, f"[allow #{number}]", allow, names, static)
+    _files(plan, {"root", *static})
+    try:
+        graphlib.TopologicalSorter({n: c.needs for n, c in plan.children.items()}).prepare()
+    except graphlib.CycleError as error:
+        refuse("[children]", f"`needs` goes in a circle: {' -> '.join(error.args[1])}")
+
+
+def _child(plan: Plan, name: str, child: Child, public: set[str]) -> None:
+    where = f"[children.{name}]"
+    if child.command is None and child.agent is None:
+        refuse(where, "the key `command` is missing")
+    if child.sinks is not None and (not child.sinks or len(set(child.sinks)) < len(child.sinks)):
+        refuse(where, "`sinks` must list each role once; leave it out if the child does not attest")
+    if child.secrets and not child.sinks:
+        refuse(where, "`secrets` go in a release, which needs `sinks`; use {secret.NAME} in `env`")
+    if child.sinks and child.ready:
+        refuse(where, "`ready` does not go with `sinks`: an attesting child reports it itself")
+    _known(where, "needs", child.needs, plan.children)
+    _known(where, "secrets", child.secrets, plan.secrets)
+    _known(where, "bearer", filter(None, [child.bearer]), plan.secrets)
+    _known(where, "when", child.when, plan.vars)
+    if child.sinks:
+        for used in names_in([child.command, child.env, child.cwd]):
+            if used.startswith(("port.", "proxy.", "placeholder.")) and used != f"port.{name}":
+                refuse(where, f"an attesting child starts before {{{used}}} is known")
+            if used.startswith("secret.") and used in names_in(child.env):
+                refuse(where, f"`env` cannot hold {{{used}}} before the gate; list it in `secrets`")
+    _process(plan, where, child, public)
+    if child.mcp not in (None, "stdio"):
+        _url(where, "mcp", str(child.mcp), public)
+    if ready := child.ready:
+        if not any(structs.astuple(ready)):
+            refuse(where, "`ready` needs one of `listen`, `log`, `http`, `file` and `exit`")
+        if ready.http:
+            _url(where, "ready.http", ready.http, public)
+        _relative(where, "ready.file", filter(None, [ready.file]))
+        try:
+            re.compile(ready.log or "")
+        except (re.error, RecursionError, OverflowError) as error:
+            refuse(where, f"`ready.log` is not a regular expression: {error}")
+    for other in ports_in(child.mcp, child.ready and child.ready.http):
+        if other != name:
+            refuse(where, f"its own URL must use {{port.{name}}}, not {{port.{other}}}")
+
+
+def _step(plan: Plan, where: str, step: Step, public: set[str]) -> None:
+    if len(step.kinds) != 1:
+        kinds = ", ".join(f"`{kind}`" for kind in (*_STEP_KEYS, *agent_keys.STEP_KINDS))
+        refuse(where, f"a step needs exactly one of {kinds}")
+    kind = step.kinds[0]
+    blank = Step()
+    for key in sorted(set().union(*_STEP_KEYS.values()) - _STEP_KEYS.get(kind, {"expect"})):
+        if getattr(step, key) != getattr(blank, key):
+            refuse(where, f"`{key}` does not go with `{kind}`")
+    _process(plan, where, step, public)
+    everything = public | {f"secret.{name}" for name in plan.secrets}
+    for key in ("arguments", "headers", "body", "expect"):
+        _placeholders(where, key, getattr(step, key), everything)
+    _known(where, "bearer", filter(None, [step.bearer]), plan.secrets)
+    if step.http:
+        _url(where, "http", step.http, everything)
+    if step.mcp:
+        _known(where, "mcp", [step.mcp], [n for n, c in plan.children.items() if c.mcp])
+        if step.tools is None and not step.call and not step.expect_refusal:
+            refuse(where, "an `mcp` step needs `tools`, `call` or `expect_refusal`")
+        if not step.call and (step.arguments or step.expect is not None or step.expect_error):
+            refuse(where, "`arguments`, `expect` and `expect_error` need a `call`")
+        if step.expect_refusal and plan.children[step.mcp].mcp == "stdio":
+            refuse(where, "`expect_refusal` needs a child whose `mcp` is a URL")
+    if step.expect == {}:
+        refuse(where, "an empty `expect` would check nothing")
+
+
+def _process(plan: Plan, where: str, table: Child | Step, public: set[str]) -> None:
+    for used in names_in(table.command):
+        if used.startswith("secret."):
+            refuse(where, f"`command` is visible to every user; pass {{{used}}} in `env`")
+    _placeholders(where, "command", table.command, public)
+    _placeholders(where, "cwd", table.cwd, public)
+    _placeholders(where, "env", table.env, public | {f"secret.{name}" for name in plan.secrets})
+    _relative(where, "expect_files", table.expect_files)
+    if table.command and not table.command[0]:
+        refuse(where, "`command` starts with an empty word")
+    for variable in table.env:
+        if not variable or "=" in variable or "\0" in variable or variable in _RESERVED:
+            refuse(where, f"`env` cannot set {variable!r}")
+
+
+_RESERVED = ("PROBE_ROOT", "PROBE_SOCKET")
+
+
+def _allowance(plan: Plan, where: str, allow: Allow, names: list[str], static: set[str]) -> None:
+    if len(allow.kinds) != 1:
+        refuse(where, "an allowance needs exactly one of `write`, `attempt`, `connect`, `listen`, "
+               "`linger`, `secret_in` and `unobserved`")  # fmt: skip
+    if not allow.reason.isprintable() or not allow.reason.strip():
+        refuse(where, "`reason` must be one line of printable text")
+    if private := private_kind(allow.reason):
+        refuse(where, f"`reason` is published, so it cannot hold {private}")
+    kind, value = allow.kind, allow.value
+    if kind in ("linger", "unobserved"):
+        _known(where, kind, [value], names)
+    elif kind == "secret_in":
+        _relative(where, kind, [value])
+        if "/" not in value:
+            _known(where, kind, [value], names)
+    elif kind == "write" or (kind != "listen" and is_path(value)):
+        _placeholders(where, kind, value, static)
+    elif not (value in names if kind == "listen" else value.startswith("@")):
+        from probe.observe.addresses import split_pattern
+
+        assigned = {f"port.{n}" for n, child in plan.children.items() if is_assigned(n, child)}
+        _placeholders(where, kind, value, assigned)
+        try:
+            split_pattern(re.sub(r"\{port\.[^}]*\}", "1", value))
+        except ValueError:
+            other = "a child's name" if kind == "listen" else "a path that starts with /, ~ or ."
+            refuse(where, f"`{kind}` must be {other}, or HOST:PORT with an IP address, a network, "
+                   "`localhost` or `*`; the kernel never sees host names")  # fmt: skip
+
+
+def _files(plan: Plan, known: set[str]) -> None:
+    _relative("the top level", "keep", plan.keep)
+    for path in plan.keep:
+        if not all(map(is_name, in_root(path).split("/"))):
+            refuse("the top level", f"`keep` is published, so {path!r} needs plain names")
+    for number, fixture in enumerate(plan.fixtures, 1):
+        where = f"[fixtures #{number}]"
+        if (fixture.source is None) == (fixture.text is None):
+            refuse(where, "a fixture needs exactly one of `from` and `text`")
+        _relative(where, "to", [fixture.to])
+        _placeholders(where, "from", fixture.source, known - {"root"})
+        _placeholders(where, "text", fixture.text, known)
+    for first, second in combinations((in_root(fixture.to) for fixture in plan.fixtures), 2):
+        if overlap(first, second):
+            refuse("[fixtures]", f"`to` = {first!r} and {second!r} overlap")
+
+
+def _known(where: str, key: str, names: Any, choices: Collection[str]) -> None:
+    for name in names:
+        if name not in choices:
+            refuse(where, f"`{key}` names {name!r}, which the plan does not define for it"
+                   + nearest(name, list(choices)))  # fmt: skip
+
+
+def _placeholders(where: str, key: str, value: Any, known: set[str]) -> None:
+    if any("\0" in text for text in texts_in(value)):
+        refuse(where, f"`{key}` holds a NUL character")
+    for name in names_in(value):
+        if name not in known:
+            refuse(where, f"`{key}` cannot use {{{name}}}{nearest(name, sorted(known))}")
+
+
+def _relative(where: str, key: str, paths: Any) -> None:
+    for path in paths:
+        relative = in_root(path)
+        odd = {"", ".", ".."} & set(relative.split("/")) or "\0" in path or [*names_in(relative)]
+        if odd or relative.startswith("~"):
+            refuse(where, f"`{key}` needs a path relative to the root, like work/x, not {path!r}")
+
+
+def _url(where: str, key: str, url: str, known: set[str]) -> None:
+    _placeholders(where, key, url, known)
+    if not re.fullmatch(_LOOPBACK_URL, url) and not url.startswith("{proxy."):
+        refuse(where, f"`{key}` must be a loopback URL, such as http://127.0.0.1:{{port.NAME}}/")

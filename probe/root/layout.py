@@ -1,0 +1,49 @@
+"""Where the root goes, and the folders that every root starts with."""
+
+import os
+
+WORK, HOME, TMP, RUNTIME, SHM, WIRES = "work", "home", "tmp", "run", "shm", ".probe"
+XDG = {
+    "XDG_CONFIG_HOME": f"{HOME}/.config",
+    "XDG_CACHE_HOME": f"{HOME}/.cache",
+    "XDG_DATA_HOME": f"{HOME}/.local/share",
+    "XDG_STATE_HOME": f"{HOME}/.local/state",
+    "XDG_RUNTIME_DIR": RUNTIME,
+}
+FOLDERS = (WORK, HOME, f"{HOME}/.local", *XDG.values(), TMP, SHM, WIRES)
+NAMES = frozenset(name for folder in FOLDERS for name in folder.split("/"))
+
+#: A socket path holds 107 bytes, and Chromium puts 45 of its own after TMPDIR.
+MAX_TMPDIR = 62
+
+
+def root_name(run_id: str) -> str:
+    return f"gp-{run_id[:10]}"
+
+
+def choose(run_id: str) -> str | None:
+    """A short real path under TMPDIR, or under the system's temporary folder."""
+    for parent in filter(None, (os.environ.get("TMPDIR"), "/tmp", "/var/tmp")):
+        root = os.path.join(os.path.realpath(parent), root_name(run_id))
+        fits = len(os.fsencode(f"{root}/{TMP}")) <= MAX_TMPDIR
+        if fits and os.path.isdir(parent) and os.access(parent, os.W_OK | os.X_OK):
+            return root
+    return None
+
+
+def furnish(root: str) -> None:
+    for folder in FOLDERS:
+        os.mkdir(f"{root}/{folder}", 0o700)
+
+
+def twins(path: str, root: str) -> list[str]:
+    """Where a program that defaults to `path` writes once HOME and XDG_* are in the root."""
+    moved = [(os.path.expanduser("~"), HOME)]
+    moved += [(os.environ[name], folder) for name, folder in XDG.items() if os.environ.get(name)]
+    found = []
+    for resolve in (os.path.abspath, os.path.realpath):
+        for outside, inside in moved:
+            relative = os.path.relpath(resolve(path), resolve(outside))
+            if relative.split("/")[0] != "..":
+                found.append(os.path.normpath(f"{root}/{inside}/{relative}"))
+    return found

@@ -1,0 +1,86 @@
+"""Walking a root that children have filled: any depth, any mode, any name, no link followed."""
+
+import errno
+import os
+import stat
+from collections.abc import Iterator
+from typing import NamedTuple
+
+_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW | os.O_CLOEXEC
+
+
+class Node(NamedTuple):
+    """`folder` and `parents` are valid only until the walk moves on."""
+
+    folder: int
+    parents: list[str]
+    name: str
+    status: os.stat_result
+
+    @property
+    def path(self) -> str:
+        return "/".join((*self.parents, self.name))
+
+
+def walk(root: str, bottom_up: bool = False) -> Iterator[Node]:
+    """Yield each entry in name order, unlocking closed folders. Raises OSError at a mount.
+
+    It holds one descriptor and climbs by `..`, so depth meets neither the descriptor limit
+    nor PATH_MAX. Every process of the run must have ended.
+    """
+    top = os.lstat(root)
+    here = _enter(root, None, top)
+    parents: list[str] = []
+    try:
+        trail = [(top, iter(sorted(os.listdir(here))))]
+        while True:
+            if (name := next(trail[-1][1], None)) is None:
+                status, _ = trail.pop()
+                if not trail:
+                    return
+                here = _move(here, _enter("..", here, trail[-1][0]))
+                name = parents.pop()
+                if bottom_up:
+                    yield Node(here, parents, name, status)
+                continue
+            status = os.stat(name, dir_fd=here, follow_symlinks=False)
+            if not (bottom_up and stat.S_ISDIR(status.st_mode)):
+                yield Node(here, parents, name, status)
+            if stat.S_ISDIR(status.st_mode):
+                if status.st_dev != top.st_dev:
+                    raise OSError(errno.EXDEV, "a file system is mounted in the root")
+                here = _move(here, _enter(name, here, status))
+                parents.append(name)
+                trail.append((status, iter(sorted(os.listdir(here)))))
+    finally:
+        os.close(here)
+
+
+def erase(root: str) -> bool:
+    """Remove the root, and say whether it is now absent."""
+    try:
+        if stat.S_ISDIR(os.lstat(root).st_mode):
+            for node in walk(root, bottom_up=True):
+                remove = os.rmdir if stat.S_ISDIR(node.status.st_mode) else os.unlink
+                remove(node.name, dir_fd=node.folder)
+            os.rmdir(root)
+        else:
+            os.unlink(root)
+    except OSError:
+        pass  # The answer comes from looking, not from the absence of an error.
+    return not os.path.lexists(root)
+
+
+def _enter(name: str, folder: int | None, expected: os.stat_result) -> int:
+    if stat.S_ISDIR(expected.st_mode) and expected.st_mode & 0o700 != 0o700 and name != "..":
+        os.chmod(name, 0o700, dir_fd=folder)
+    handle = os.open(name, _FOLDER, dir_fd=folder)
+    if not os.path.samestat(os.fstat(handle), expected):
+        os.close(handle)
+        raise OSError(errno.ESTALE, "a folder moved during the walk")
+    return handle
+
+
+def _move(old: int, new: int) -> int:
+    os.close(old)
+    return new

@@ -1,0 +1,1 @@
+"""Finding and masking known secrets in anything that a child produces."""

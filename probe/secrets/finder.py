@@ -1,0 +1,136 @@
+"""Locating secrets in a piece of text. No I/O, and no state between calls."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+from probe.secrets.forms import WHITESPACE, spellings
+
+_COLOUR = rb"\x1b\[[0-9;?]*[A-Za-z]"
+_GAP = rb"(?:[ \t\r\n]|" + _COLOUR + rb")*"
+_SOLID = re.compile(_GAP + rb"([^ \t\r\n])")
+#: A secret that a logger wraps has a piece at least this long on some line.
+ANCHOR = 8
+#: A piece this long is masked even if the rest never comes.
+REVEALING = 16
+#: The widest margin that a logger puts around a wrapped line.
+MARGIN = 400
+
+
+class Hit(NamedTuple):
+    """The stretches to mask. `secret` is None for a piece that proves no leak."""
+
+    spans: list[tuple[int, int]]
+    secret: str | None
+
+
+def without_colour(data: bytes) -> bytes:
+    return re.sub(_COLOUR, b"", data) if b"\x1b" in data else data
+
+
+def squeeze(data: bytes) -> bytes:
+    return without_colour(data).translate(None, WHITESPACE)
+
+
+class Finder:
+    def __init__(self, secrets: Mapping[str, str]) -> None:
+        self._plain = {name: os.fsencode(value) for name, value in secrets.items()}
+        self._spellings = {s: name for name, v in self._plain.items() for s in spellings(v)}
+        self.longest = max(map(len, self._spellings), default=0)
+
+    def hits(self, data: bytes) -> list[Hit]:
+        solid = squeeze(data)
+        found = []
+        for spelling, name in self._spellings.items():
+            if spelling in solid:
+                found += [Hit([span], name) for span in _spread(spelling, data)]
+        whole = {hit.spans[0][1] for hit in found}
+        for name, value in self._plain.items():
+            found += [h for h in _wrapped(name, value, data) if h.spans[-1][1] not in whole]
+        return found
+
+    def leaks(self, data: bytes) -> set[str]:
+        return {hit.secret for hit in self.hits(data) if hit.secret}
+
+    def mask(self, text: str) -> str:
+        data = text.encode(errors="surrogateescape")
+        return blank(data, self.hits(data), 0, len(data)).decode(errors="surrogateescape")
+
+    def unfinished(self, data: bytes) -> tuple[int, int]:
+        """Where the beginning of a secret starts at the end of `data`, and how long it is."""
+        start = max(0, len(data) - 2 * self.longest - MARGIN)
+        tail, length = squeeze(data[start:]), 0
+        for spelling in self._spellings:
+            at = tail.find(spelling[:1], max(0, len(tail) - len(spelling) + 1))
+            while at >= 0 and not spelling.startswith(tail[at:]):
+                at = tail.find(spelling[:1], at + 1)
+            length = max(length, len(tail) - at if at >= 0 else 0)
+        if not length:
+            return len(data), 0
+        return [match.start(1) for match in _SOLID.finditer(data, start)][-length], length
+
+
+def blank(data: bytes, hits: Iterable[Hit], start: int, end: int) -> bytes:
+    """`data[start:end]` with each hit replaced."""
+    pieces: list[bytes] = []
+    for first, last in sorted(span for hit in hits for span in hit.spans):
+        if last > start and first < end:
+            pieces += [data[start:first], b"[secret]"] if first >= start or not pieces else []
+            start = last
+    return b"".join([*pieces, data[start:end]])
+
+
+def _spread(spelling: bytes, data: bytes) -> Iterator[tuple[int, int]]:
+    pattern = _GAP.join(re.escape(bytes([byte])) for byte in spelling)
+    return (match.span() for match in re.finditer(pattern, data))
+
+
+def _wrapped(name: str, value: bytes, data: bytes) -> Iterator[Hit]:
+    """Find `value` cut over consecutive lines that have other text in their margins."""
+    seen: set[tuple[int, int]] = set()
+    for offset in {0, (len(value) - ANCHOR) // 2, len(value) - ANCHOR}:
+        anchor, at = value[offset : offset + ANCHOR], -1
+        while (at := data.find(anchor, at + 1)) >= 0:
+            before = _shared(data[max(0, at - offset) : at][::-1], value[:offset][::-1])
+            after = _shared(data[at : at + len(value) - offset], value[offset:])
+            span, head, rest = (at - before, at + after), offset - before, offset + after
+            if span in seen:
+                continue
+            earlier = _before(value[:head], data, span[0])
+            later = _after(value[rest:], data, span[1])
+            if earlier is not None and later is not None:
+                seen.update([*earlier, span, *later])
+                yield Hit([*earlier, span, *later], name)
+            elif before + after >= REVEALING:
+                seen.add(span)
+                yield Hit([span], None)
+
+
+def _after(rest: bytes, data: bytes, at: int) -> list[tuple[int, int]] | None:
+    """The stretches that spell `rest` on the lines after `at`, a piece to a line."""
+    spans = []
+    while rest:
+        line_end = data.find(b"\n", at, at + MARGIN)
+        if line_end < 0 or data[at : at + 1].isalnum():
+            return None
+        line = data[line_end + 1 : line_end + MARGIN + len(rest)].partition(b"\n")[0]
+        starts = (m.start() for m in re.finditer(rb"(?<![^\Wm_])" + re.escape(rest[:1]), line))
+        size, start = max(((_shared(line[s:], rest), s) for s in starts), default=(0, 0))
+        if size < min(len(rest), 4):
+            return None
+        at, rest = line_end + 1 + start + size, rest[size:]
+        spans.append((at - size, at))
+    return spans
+
+
+def _before(head: bytes, data: bytes, at: int) -> list[tuple[int, int]] | None:
+    if not head:
+        return []
+    spans = _after(head[::-1], data[max(0, at - 4 * MARGIN - 2 * len(head)) : at][::-1], 0)
+    return spans and [(at - last, at - first) for first, last in reversed(spans)]
+
+
+def _shared(first: bytes, second: bytes) -> int:
+    pairs = enumerate(zip(first, second, strict=False))
+    return next((at for at, (a, b) in pairs if a != b), min(len(first), len(second)))

@@ -1,0 +1,1 @@
+"""The kinds of step, a module each with `take(gate, step)`."""

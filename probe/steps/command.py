@@ -1,0 +1,50 @@
+"""A step that runs a program to its end."""
+
+from contextlib import ExitStack
+
+from probe.engine.faults import Halt
+from probe.engine.journey import failed
+from probe.engine.launch import pipes
+from probe.engine.open_gate import OpenGate
+from probe.engine.output import Sink
+from probe.plan.model import Step
+from probe.steps.caller import callers_stdio
+from probe.steps.expect import satisfied
+from probe.warden.messages import Signal
+from probe.warden.stopping import CHILD_GRACE, HELPER_GRACE
+from receipts.codes import Code
+from receipts.jsonio import MAX_BYTES
+
+
+def take(gate: OpenGate, step: Step) -> None:
+    run, name = gate.run, str(step.name)
+    gate.check_told_ports(name, step.command, step.env)
+    argv, env, cwd = gate.expand(step.command or []), gate.expand(step.env), gate.expand(step.cwd)
+    stdout = bytearray()
+
+    def capture(chunk: bytes) -> None:
+        stdout.extend(chunk)
+        del stdout[:-MAX_BYTES]
+
+    with ExitStack() as terminal:
+        if run.loaded.wraps:
+            stdio = terminal.enter_context(callers_stdio(run.options.events))
+        else:
+            stdio = pipes(Sink(raw=capture) if step.expect else None)
+        process = gate.launch(name, argv, env, cwd, stdio)
+        try:
+            finished = run.wait(lambda: process.exited, step.timeout)
+        except Halt:
+            if run.loop.signal:  # It gets the operator's signal, and a moment to say goodbye.
+                run.warden.ask(Signal(process.job, run.loop.signal))
+                run.linger(lambda: process.exited, CHILD_GRACE)
+            raise
+        if not finished:
+            raise Halt(failed(name, "time ran out while it was running"))
+        # A daemon may hold the output open long after the command itself has ended.
+        if not run.wait(lambda: not process.open_streams, HELPER_GRACE if step.expect else 0.2):
+            run.wait(lambda: not process.open_streams or not process.empty)
+    if process.start_error or process.status != step.expect_exit:
+        raise Halt(process.ending(Code.STEP_FAILED))
+    if not satisfied(gate.expand(step.expect), [stdout.decode(errors="replace")]):
+        raise Halt(failed(name, f"its output does not hold {step.expect!r}"))

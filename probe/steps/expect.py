@@ -1,0 +1,33 @@
+"""Comparing a result with a step's `expect`. No I/O."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+from receipts import jsonio
+from receipts.errors import InputError
+
+
+def satisfied(expect: str | dict[str, Any] | None, texts: Iterable[str], value: Any = None) -> bool:
+    """Text must occur in one of `texts`; a table must be contained in `value` or in their JSON."""
+    if expect is None:
+        return True
+    if isinstance(expect, str):
+        return any(expect in text for text in texts)
+    values = [value]
+    for text in texts:
+        with suppress(InputError):
+            values.append(jsonio.loads(text.encode(errors="replace")))
+    return any(contains(candidate, expect) for candidate in values)
+
+
+def contains(actual: Any, wanted: Any) -> bool:
+    """A table may have more keys than wanted; a list must match item for item."""
+    if isinstance(wanted, dict):
+        return isinstance(actual, dict) and all(
+            key in actual and contains(actual[key], item) for key, item in wanted.items()
+        )
+    if isinstance(wanted, list):
+        same_length = isinstance(actual, list) and len(actual) == len(wanted)
+        return same_length and all(map(contains, actual, wanted))
+    return bool(actual == wanted) and isinstance(actual, bool) == isinstance(wanted, bool)

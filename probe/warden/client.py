@@ -1,0 +1,59 @@
+"""The runner's side of the warden."""
+
+import signal
+import socket
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from probe.warden import server
+from probe.warden.lease import Lease
+from probe.warden.messages import Channel, Reply, Request
+
+
+class WardenLost(Exception):
+    """The warden has died."""
+
+
+class WardenClient:
+    """Fork it before any thread or generated secret exists."""
+
+    def __init__(self, lease: Lease, root: str, on_event: Callable[[Any], None]) -> None:
+        import multiprocess
+
+        ours, theirs = socket.socketpair()
+        self._process = multiprocess.get_context("fork").Process(
+            target=server.main, args=(theirs, lease, root), name="warden"
+        )
+        mask = signal.pthread_sigmask(signal.SIG_BLOCK, server.ENDING_SIGNALS)
+        try:
+            self._process.start()
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+            theirs.close()
+        self.channel = Channel(ours)
+        self.lost = False
+        self._on_event = on_event
+
+    def ask(self, request: Request, descriptors: Sequence[int] = ()) -> Any:
+        """Send a request and return its reply. Events that come first are handled first."""
+        with suppress(ConnectionError):  # What a dead warden said is still to be read.
+            self.channel.send(request, descriptors)
+        while not isinstance(message := self.hear(), Reply):
+            pass
+        return message.value
+
+    def hear(self) -> object:
+        try:
+            message, _ = self.channel.receive()
+        except EOFError:
+            self.lost = True
+            raise WardenLost from None
+        if not isinstance(message, Reply):
+            self._on_event(message)
+        return message
+
+    def close(self) -> None:
+        """Unless the lease has been released, the warden now cleans up by itself."""
+        self.channel.end.close()
+        self._process.join()

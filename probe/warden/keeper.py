@@ -1,0 +1,105 @@
+"""Starting a job. Its keeper adopts every orphan, so each process can be traced to its job.
+
+The keeper writes lines of a word and a number to the warden: `pid`, `exit`, and `empty` once it
+has no descendant left. The job's own process adds `listener`, and `error` if it cannot start.
+"""
+
+import errno
+import fcntl
+import os
+import signal
+import socket
+import termios
+from collections.abc import Callable, Collection, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from probe.kernel import privileges
+from probe.warden.messages import Spawn
+
+if TYPE_CHECKING:
+    from probe.warden.confinement import Confinement
+
+_CATCHABLE = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
+
+
+def start(
+    body: Callable[[], int], streams: Sequence[int], confinement: "Confinement | None"
+) -> tuple[int, socket.socket]:
+    """Run `body` under a new keeper. Returns the keeper's pid and the socket that it reports on."""
+    ours, theirs = socket.socketpair()
+    with theirs:
+        if pid := os.fork():
+            return pid, ours
+        try:
+            signal.set_wakeup_fd(-1)
+            signal.pthread_sigmask(signal.SIG_SETMASK, _CATCHABLE)
+            ruleset = [confinement.ruleset] if confinement else []
+            close_all_but([theirs.fileno(), *streams, *ruleset])
+            _keep(body, streams, confinement, theirs)
+        finally:
+            os._exit(0)
+
+
+def execute(request: Spawn) -> int:
+    """The body of an ordinary job."""
+    if request.terminal:
+        fcntl.ioctl(next(filter(os.isatty, (1, 2, 0))), termios.TIOCSCTTY, 0)
+    os.chdir(request.cwd)
+    os.execvpe(request.argv[0], request.argv, request.env)
+
+
+def close_all_but(kept: Collection[int]) -> None:
+    low = 3
+    for high in (*sorted(fd for fd in set(kept) if fd > 2), os.sysconf("SC_OPEN_MAX")):
+        if low < high:
+            os.closerange(low, high)
+        low = high + 1
+
+
+def _keep(
+    body: Callable[[], int],
+    streams: Sequence[int],
+    confinement: "Confinement | None",
+    status: socket.socket,
+) -> None:
+    privileges.adopt_orphans()
+    if not (first := os.fork()):
+        _become(body, streams, confinement, status)
+    _say(status, "pid", first)
+    close_all_but([status.fileno()])
+    with suppress(ChildProcessError):
+        while True:
+            pid, outcome = os.wait()
+            if pid == first:
+                _say(status, "exit", os.waitstatus_to_exitcode(outcome))
+    _say(status, "empty", 0)
+
+
+def _become(
+    body: Callable[[], int],
+    streams: Sequence[int],
+    confinement: "Confinement | None",
+    status: socket.socket,
+) -> None:
+    code = 127
+    try:
+        os.setsid()
+        for number, stream in enumerate(streams):
+            os.dup2(stream, number)
+        for number in _CATCHABLE:
+            with suppress(OSError, ValueError):
+                signal.signal(number, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, ())
+        if confinement:
+            confinement.enter(status)
+        code = body()
+    except (OSError, ValueError) as error:
+        _say(status, "error", getattr(error, "errno", None) or errno.EINVAL)
+    finally:
+        os._exit(code)
+
+
+def _say(status: socket.socket, word: str, number: int) -> None:
+    with suppress(OSError):  # With the warden dead, the keeper still holds its job for `gc`.
+        os.write(status.fileno(), f"{word} {number}\n".encode())

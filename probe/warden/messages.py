@@ -1,0 +1,147 @@
+"""What runner and warden say to each other. No child ever holds an end of this channel."""
+
+import marshal
+import os
+import socket
+import struct
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from receipts.model import Place
+
+
+class Prepare(NamedTuple):
+    """Make the root. `rules` are the observer's path rules, or None at level `attested`."""
+
+    rules: tuple[Any, ...] | None
+
+
+class Spawn(NamedTuple):
+    """Comes with three descriptors: stdin, stdout and stderr. The reply is the keeper's pid."""
+
+    job: int
+    owner: str
+    argv: list[str]
+    env: dict[str, str]
+    cwd: str
+    wire: str | None
+    terminal: bool
+
+
+class Open(NamedTuple):
+    """Open the gate, unless something has been seen. The reply says whether it opened."""
+
+    permits: list[tuple[Any, ...]]
+
+
+class Admit(NamedTuple):
+    """Let children reach one of the runner's listeners."""
+
+    inode: int
+
+
+class Sync(NamedTuple):
+    """Report everything seen so far."""
+
+
+class Signal(NamedTuple):
+    job: int
+    number: int
+
+
+class Stop(NamedTuple):
+    """End every process. The reply says whether processes, then listeners, are shown to be gone.
+
+    What a `judged` job leaves behind is reported; what a `lingering` one leaves gets no grace.
+    """
+
+    judged: list[int]
+    lingering: list[int]
+
+
+class Erase(NamedTuple):
+    pass
+
+
+class Reply(NamedTuple):
+    value: Any
+
+
+class Started(NamedTuple):
+    job: int
+    pid: int
+
+
+class Exited(NamedTuple):
+    """The job's first process ended. `error` is the errno if it never started."""
+
+    job: int
+    code: int
+    error: int
+    stopped: bool
+
+
+class Emptied(NamedTuple):
+    """The job has no process left."""
+
+    job: int
+
+
+class Left(NamedTuple):
+    job: int
+    programs: list[str]
+
+
+class Seen(NamedTuple):
+    job: int
+    code: str
+    place: Place | None
+    target: str
+    operation: str
+    program: str
+    times: int
+
+
+class Used(NamedTuple):
+    allowance: int
+
+
+Request = Prepare | Spawn | Open | Admit | Sync | Signal | Stop | Erase
+Event = Reply | Started | Exited | Emptied | Left | Seen | Used
+_KINDS = {kind.__name__: kind for kind in (*Request.__args__, *Event.__args__)}
+_LENGTH = struct.Struct("I")
+
+
+class Channel:
+    """Frames of plain values. `marshal` keeps file names that are not UTF-8, and runs no code."""
+
+    def __init__(self, end: socket.socket) -> None:
+        self.end = end
+
+    def send(self, message: Request | Event, descriptors: Sequence[int] = ()) -> None:
+        data = marshal.dumps((type(message).__name__, tuple(message)))
+        if descriptors:
+            socket.send_fds(self.end, [_LENGTH.pack(len(data))], descriptors)
+            self.end.sendall(data)
+        else:
+            self.end.sendall(_LENGTH.pack(len(data)) + data)
+
+    def receive(self) -> tuple[Request | Event, list[int]]:
+        """Raises EOFError once the other side is gone."""
+        try:
+            head, descriptors, _, _ = socket.recv_fds(self.end, _LENGTH.size, 3)
+            (length,) = _LENGTH.unpack(head + self._exactly(_LENGTH.size - len(head)))
+            kind, values = marshal.loads(self._exactly(length))
+        except ConnectionError:
+            raise EOFError from None
+        for descriptor in descriptors:
+            os.set_inheritable(descriptor, False)
+        return _KINDS[kind](*values), descriptors
+
+    def _exactly(self, size: int) -> bytes:
+        data = b""
+        while len(data) < size:
+            if not (piece := self.end.recv(size - len(data))):
+                raise EOFError
+            data += piece
+        return data

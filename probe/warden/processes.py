@@ -1,0 +1,128 @@
+"""Finding and ending processes. psutil is imported only when some process has to be looked for."""
+
+import os
+import signal
+import sys
+import time
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from psutil import Process
+
+TERM_GRACE, KILL_LIMIT = 0.5, 10.0
+
+
+def birth(pid: int) -> str | None:
+    """What tells a living process from any other that has had its pid; None if it is dead."""
+    if sys.platform == "linux":
+        try:
+            fields = _stat(pid)
+            with open("/proc/sys/kernel/random/boot_id") as boot:
+                return None if fields[0] == "Z" else f"{boot.read().strip()}/{fields[19]}"
+        except OSError:
+            return None
+    import psutil
+
+    try:
+        return str(psutil.Process(pid).create_time())
+    except psutil.Error:
+        return None
+
+
+def descends(pid: int, ancestor: int) -> bool | None:
+    """None if `pid` has ended, so that nobody can tell."""
+    for _ in range(3):  # An ancestor may exit while we climb; its children then have a new one.
+        step: int | None = pid
+        while step and step != ancestor:
+            step = _parent(step)
+        if step is not None:
+            return step == ancestor
+    return None
+
+
+def descendants(*ancestors: int) -> list["Process"]:
+    """The living descendants."""
+    import psutil
+
+    found = []
+    for pid in ancestors:
+        with suppress(psutil.Error):
+            found += psutil.Process(pid).children(recursive=True)
+    return [process for process in found if _lives(process)]
+
+
+def marked(root: str) -> list["Process"]:
+    """Processes that were started with this root, for when no keeper can vouch for them."""
+    import psutil
+
+    found = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            if process.environ().get("PROBE_ROOT") == root and process.pid != os.getpid():
+                found.append(process)
+    return [process for process in found if _lives(process)]
+
+
+def names(processes: Iterable["Process"]) -> list[str]:
+    import psutil
+
+    found = []
+    for process in processes:
+        with suppress(psutil.Error):
+            found.append(process.name())
+    return found
+
+
+def end(find: Callable[[], list["Process"]], pause: Callable[[float], object] = time.sleep) -> bool:
+    """TERM, then KILL, until `find` comes back empty. False if it does not within the limit."""
+    import psutil
+
+    start = time.monotonic()
+    asked: set[Process] = set()
+    while remaining := find():
+        elapsed = time.monotonic() - start
+        if elapsed > KILL_LIMIT:
+            return False
+        for process in remaining:
+            with suppress(psutil.Error):
+                if elapsed > TERM_GRACE:
+                    process.send_signal(signal.SIGKILL)
+                elif process not in asked:
+                    process.send_signal(signal.SIGTERM)
+        asked.update(remaining)
+        pause(0.01)
+    return True
+
+
+def _lives(process: "Process") -> bool:
+    import psutil
+
+    try:
+        # A leader that has exited reads as a zombie while its other threads still run.
+        return process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1
+    except psutil.NoSuchProcess:
+        return False
+    except psutil.Error:
+        return True
+
+
+def _parent(pid: int) -> int | None:
+    if sys.platform == "linux":
+        try:
+            return int(_stat(pid)[1])
+        except OSError:
+            return None
+    import psutil
+
+    try:
+        return psutil.Process(pid).ppid()
+    except psutil.Error:
+        return None
+
+
+def _stat(pid: int) -> list[str]:
+    """The fields of proc_pid_stat(5) from the state on."""
+    with open(f"/proc/{pid}/stat", "rb") as file:
+        return file.read().rpartition(b")")[2].decode().split()

@@ -1,0 +1,146 @@
+"""The warden's life: serve the runner's requests, and clean up if the runner disappears."""
+
+import os
+import signal
+import socket
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from probe.kernel import privileges
+from probe.root import layout
+from probe.warden import canary, keeper, messages, reclaim, stopping
+from probe.warden.jobs import Jobs
+from probe.warden.lease import Lease
+from probe.warden.messages import Channel, Event, Reply, Request
+
+ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
+
+
+def main(end: socket.socket, lease: Lease, root: str) -> None:
+    """The body of the warden process. It is forked with `ENDING_SIGNALS` blocked."""
+    try:
+        os.setsid()
+        signal.set_wakeup_fd(-1)
+        for number in ENDING_SIGNALS:
+            signal.signal(number, signal.SIG_IGN)
+        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        null = os.open(os.devnull, os.O_RDWR)
+        for stream in (0, 1, 2):
+            os.dup2(null, stream)
+        keeper.close_all_but([end.fileno(), lease.descriptor])
+        os.chdir("/")
+        privileges.adopt_orphans()
+        Warden(Channel(end), lease, root).serve()
+    finally:
+        os._exit(0)
+
+
+class Warden:
+    def __init__(self, channel: Channel, lease: Lease, root: str) -> None:
+        self._channel = channel
+        self._lease = lease
+        self._root = root
+        self._runner = os.getppid()
+        self._jobs = Jobs(lease, self._tell)
+        self._requests: list[tuple[Any, list[int]]] = []
+        self._alone = False
+        self._made: tuple[int, int] | None = None
+        self._terminated: bool | None = None
+
+    def serve(self) -> None:
+        """If this fails, the runner sees the channel close and cleans up from the lease."""
+        self._jobs.watch(self._channel.end.fileno(), self._listen)
+        while self._jobs.pump(lambda: self._requests or self._alone) and not self._alone:
+            self._tell(Reply(self._answer(*self._requests.pop(0))))
+        if self._lease.path.exists():
+            self._clean_up_alone()
+
+    def _listen(self, _: int) -> None:
+        try:
+            self._requests.append(self._channel.receive())
+        except EOFError:
+            self._jobs.unwatch(self._channel.end.fileno())
+            self._alone = True
+
+    def _tell(self, event: Event) -> None:
+        with suppress(ConnectionError):
+            self._channel.send(event)
+
+    def _answer(self, request: Request, descriptors: list[int]) -> object:
+        jobs = self._jobs
+        match request:
+            case messages.Prepare(rules):
+                return self._make_root() or (rules and self._confine(rules))
+            case messages.Spawn():
+                body = partial(keeper.execute, request)
+                job = jobs.start(request.job, request.owner, request.wire, body, descriptors)
+                for descriptor in descriptors:
+                    os.close(descriptor)
+                return job.keeper
+            case messages.Open(permits):
+                return self._open(permits)
+            case messages.Admit(inode) if jobs.observer:
+                jobs.observer.network.own.add(inode)
+            case messages.Signal(number, signal_number):
+                stopping.send(jobs.all[number], signal_number)
+            case messages.Sync():
+                jobs.pump(lambda: False, 0)
+                jobs.flush()
+            case messages.Stop(judged, lingering):
+                self._terminated, closed = stopping.stop(jobs, self._root, judged, lingering)
+                return self._terminated, closed
+            case messages.Erase():
+                return self._erase()
+        return None
+
+    def _make_root(self) -> str | None:
+        """Returns what went wrong, in fixed words."""
+        try:
+            os.mkdir(self._root, 0o700)
+            status = os.lstat(self._root)
+            self._made = (status.st_dev, status.st_ino)
+            self._lease.note(made=self._made)
+            layout.furnish(self._root)
+        except OSError as error:
+            return f"the root could not be made ({error.strerror}); check TMPDIR and free space"
+        return None
+
+    def _confine(self, fields: tuple[Any, ...]) -> str | None:
+        from probe.observe.observer import Observer
+        from probe.observe.paths import PathRules
+        from probe.warden.confinement import Confinement
+
+        rules = PathRules(*fields)
+        try:
+            self._jobs.confinement = Confinement(rules, (self._runner, os.getpid()))
+        except OSError as error:
+            return f"Landlock refused the rules ({error.strerror})"
+        self._jobs.observer = Observer(rules._replace(tolerated=()))
+        # The lease's folder is writable, and no allowance may cover it.
+        outside = os.path.realpath(self._lease.path.with_name(f".{self._lease.path.name}.canary"))
+        if not canary.sings(self._jobs, self._root, outside):
+            return "the canary failed: an outside write was not both denied and seen"
+        self._jobs.observer = Observer(rules)
+        return None
+
+    def _open(self, permits: list[tuple[Any, ...]]) -> bool:
+        if self._jobs.saw_anything:
+            return False
+        if observer := self._jobs.observer:
+            from probe.observe.addresses import Permit
+
+            observer.network.permits = tuple(Permit(*permit) for permit in permits)
+            observer.network.gate_open = True
+        return True
+
+    def _erase(self) -> bool:
+        return reclaim.erase_root(self._lease.holdings()._replace(root_identity=self._made))
+
+    def _clean_up_alone(self) -> None:
+        if self._terminated is None:
+            self._terminated, _ = stopping.stop(self._jobs, self._root, (), ())
+        erased = self._terminated and self._erase()
+        reclaim.close_receipt(self._lease.holdings(), self._terminated, erased)
+        if erased:
+            self._lease.release()
