@@ -31,7 +31,7 @@ class Claim(NamedTuple):
 def proven(receipt: Receipt) -> Iterator[Claim]:
     yield from _containment(receipt)
     if receipt.steps and all(step.outcome == "passed" for step in receipt.steps):
-        yield Claim(f"Each step that ran gave its expected result ({len(receipt.steps)})", _RUNNER)
+        yield Claim("Each step that ran gave its expected result", _RUNNER)
     yield from _oracle(receipt)
     if receipt.agents and receipt.status == "success":
         yield from _agents(receipt.agents)
@@ -67,8 +67,10 @@ def not_checked(receipt: Receipt) -> Iterator[str]:
     for allowance in receipt.allowances:
         if allowance.used:
             yield f"Excused by an allowance ({allowance.kind}): {allowance.reason}"
-    if flags.termination_verified is None or flags.listener_closure_verified is None:
-        yield "Whether every process and listener ended is unknown"
+    if flags.termination_verified is None:
+        yield "Whether every process ended is unknown"
+    if flags.listener_closure_verified is None:
+        yield "Whether every listener closed is unknown"
     if flags.after_manifest is None:
         yield "Whether the root was erased is unknown"
     if receipt.mode == "rehearsal":

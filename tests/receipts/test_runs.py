@@ -100,6 +100,13 @@ def test_kept_files_are_copied_bound_and_checked_again(world):
     assert verify(world, "--evidence", "kept")[0] == 1
 
 
+def test_an_evidence_folder_with_older_files_is_refused(world):
+    world.write("kept/old.txt", "yesterday")
+    outcome = world.run_plan(plan("touch a", 'keep = ["work/a"]'), "--evidence", "kept")
+    assert (outcome.status, outcome.receipt) == (2, None)
+    assert files(world.project / "kept") == {"old.txt"}
+
+
 @pytest.mark.parametrize(
     "script",
     [
@@ -114,7 +121,7 @@ def test_only_a_regular_file_in_the_root_is_kept(world, script):
     (world.outside / "a.txt").write_text("not for export")
     text = plan(script.replace("OUTSIDE", str(world.outside)), 'keep = ["work/deep/a.txt"]')
     outcome = world.run_plan(text, "--evidence", "kept")
-    assert (outcome.status, outcome.receipt["kept"]) == (1, []), outcome
+    assert (outcome.codes, outcome.receipt["kept"]) == ({"EXPECTED_FILE_MISSING"}, []), outcome
     assert files(world.project / "kept") == set()
 
 
