@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from receipts import consistency, original, privacy, reading, schema
+from receipts import consistency, jsonio, original, privacy, reading, schema
 from receipts.errors import InputError
 from receipts.model import Receipt
 from receipts.original import Original
@@ -56,10 +56,9 @@ def examine(document: Document) -> Examined:
 
 def _content_faults(document: Document, receipt: Receipt | Original | None) -> Iterator[str]:
     yield from privacy.leaks(document.content)
-    # Other events rightly hold an address or a path, but never a credential.
-    for _, _, value in privacy.walk(document.events):
-        if isinstance(value, str) and privacy.holds_credential(value):
-            yield f"an event in the stream holds {privacy.CREDENTIAL}"
+    # The rest of a stream rightly holds an address or a path, but never a credential.
+    if document.events and privacy.holds_credential(jsonio.decode_text(document.data)):
+        yield f"the stream holds {privacy.CREDENTIAL}"
     if receipt is None:
         return
     if isinstance(receipt, Original):

@@ -8,6 +8,7 @@ from receipts.render.tables import MANIFEST, QUANTITIES, VERDICTS, Row
 from receipts.render.view import View
 from receipts.render.words import plain, tone
 
+_MAX_PADDING = 80
 _COLOURS = {"good": "32", "bad": "31", "warn": "33", "bold": "1", "faint": "2"}
 
 
@@ -38,7 +39,7 @@ class Terminal:
 
     def table(self, columns: Row, rows: Sequence[Row], indent: str = "  ") -> Iterator[str]:
         cells = [columns, *(tuple(map(plain, row)) for row in rows)]
-        widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+        widths = [min(max(map(len, column)), _MAX_PADDING) for column in zip(*cells, strict=True)]
         for number, row in enumerate(cells):
             parts = []
             for heading, width, cell in zip(columns, widths, row, strict=True):

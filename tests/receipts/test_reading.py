@@ -101,12 +101,16 @@ def test_a_lone_receipt_event_may_be_indented():
         ([COMMITTED | {"commitment": "1" * 64}], "the stream's commitment is not the receipt's"),
         ([REVEALED | {"saltHex": "1" * 64}], "the stream's reveal is not the receipt's"),
         ([REVEALED | {"canonicalJson": "{}"}], "the stream's reveal is not the receipt's"),
-        ([READY | {"auth": "Bearer abc12345"}], "an event in the stream holds a bearer"),
+        ([READY | {"auth": "Bearer abc12345"}], "the stream holds a bearer"),
     ],
 )
 def test_the_stream_must_agree_with_its_receipt(events, reason):
     (problem,) = verify.problems(stream(*events, issued(s.original())))
     assert reason in problem
+
+
+def test_a_bearer_between_the_events_is_found():
+    assert verify.problems(b"+ curl -H 'Bearer abc12345'\n" + stream(issued(s.original())))
 
 
 def test_a_stream_may_not_reveal_what_its_receipt_keeps_back():

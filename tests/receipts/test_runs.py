@@ -48,6 +48,17 @@ def test_a_signed_run_is_authentic_whatever_its_status(keyed, script, status):
         assert (code, said["authenticity"], said["status"]) == (0, "verified", status)
 
 
+def test_a_receipt_written_through_a_link_verifies_through_it(keyed):
+    keyed.receipt_file.symlink_to(keyed.outside / "real.json")
+    keyed.run_plan(plan("true"), "--sign", "team.key")
+    assert verify(keyed, "--key", "team.pub")[1]["authenticity"] == "verified"
+
+
+def test_a_runs_event_stream_verifies_like_its_receipt(world):
+    outcome = world.run_plan(plan("echo noise; exit 3"), "--events")
+    assert verify(world, receipt=world.write("events.jsonl", outcome.stdout)) == verify(world)
+
+
 def test_yesterdays_envelope_does_not_outlive_its_receipt(keyed):
     keyed.run_plan(plan("true"), "--sign", "team.key")
     envelope = keyed.out / "receipt.intoto.json"

@@ -31,6 +31,8 @@ def load(reference: str, *, skip_damaged: bool = False) -> tuple[Path, Document]
 
 def authenticate(path: Path, document: Document, key_file: str | None) -> Authenticity:
     envelope = store.envelope_path(path)
+    if not os.path.lexists(envelope):
+        envelope = store.envelope_path(Path(os.path.realpath(path)))
     if key_file is None:
         return Authenticity.UNCHECKED if os.path.isfile(envelope) else Authenticity.UNSIGNED
     from receipts import keys, sign
