@@ -64,6 +64,7 @@ def attend(bridge: ClientConnection, worker_id: str, tree: Node) -> None:
         "userAgent": "genesis-probe embedded app",
     }
     send({"method": "register", "params": identity})
+    print("connected", flush=True)
     for data in bridge:
         request = orjson.loads(data)
         send({"id": request.get("id"), **answer(tree, request)})

@@ -101,15 +101,19 @@ class Hub:
                 elif message["method"] == "register" and isinstance(params, dict):
                     worker.row |= {name: params.get(name) for name in REGISTERED_FIELDS}
                     self._workers[worker_id] = worker
-                    self._log.note("worker registered")
-                    self._probe.send({"type": "worker"})
+                    self._announce("worker registered", params.get("userAgent"))
         finally:
             for number in worker.owed:
                 worker.settle(number, {})
             # A worker reconnects under its old id, maybe before its old connection has closed.
             if self._workers.get(worker_id) is worker:
                 del self._workers[worker_id]
-                self._log.note("worker left")
+                self._announce("worker left")
+
+    def _announce(self, event: str, agent: object = None) -> None:
+        self._log.note(event)
+        line = {"type": "workers", "count": len(self._workers), "userAgent": str(agent)[:256]}
+        self._probe.send(line)
 
     async def _attend_agent(self, connection: ServerConnection) -> None:
         async for data in connection:

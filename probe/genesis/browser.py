@@ -4,7 +4,6 @@ import os
 import shutil
 
 from probe.genesis.missing import Missing
-from receipts.errors import InputError
 
 #: The headless shells come first, since they start about a second sooner.
 CANDIDATES = (
@@ -18,18 +17,18 @@ CANDIDATES = (
     "/Applications/Chromium.app/Contents/MacOS/Chromium",
     "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
 )
+INSTALL = "Install Chromium or Chrome (on Debian: `apt-get install chromium-headless-shell`)"
 
 
 def given(name: str) -> str:
     if path := shutil.which(name):
         return os.path.abspath(path)
-    raise InputError(f"--browser {name} is not a program; give the path of Chromium or Chrome")
+    raise Missing(
+        f"--browser names no program. {INSTALL}, and give its path or leave the flag out."
+    )
 
 
 def find() -> str:
     if path := next(filter(None, map(shutil.which, CANDIDATES)), None):
         return os.path.abspath(path)
-    raise Missing(
-        "Neither Chromium nor Chrome is on PATH. Install one (on Debian: `apt-get install "
-        "chromium-headless-shell`), or pass --browser PATH."
-    )
+    raise Missing(f"No browser is on PATH. {INSTALL}, or pass --browser PATH.")

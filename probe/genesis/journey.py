@@ -3,6 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Mapping
+from importlib.metadata import version
 from typing import Any
 
 import httpx2
@@ -16,6 +17,8 @@ from probe.genesis.oracle import quoted
 from probe.version import VERSION
 from receipts.codes import Code
 from receipts.proof import TOOLS
+
+SDK_VERSION = version("mcp")
 
 # The SDK logs peers' payloads and tracebacks, which Python would print on stderr.
 for _library in ("mcp", "client", "httpx2", "httpcore2"):

@@ -13,7 +13,6 @@ import orjson
 import platformdirs
 
 from probe.genesis.missing import Missing
-from receipts.errors import InputError
 
 VERSION = "13.1.0"
 PACKAGE = f"neo.mjs@{VERSION}"
@@ -37,7 +36,7 @@ def given(folder: Path) -> Path:
         if _complete(candidate):
             return candidate.resolve()
     absent = next(name for name in LANDMARKS if not os.path.isfile(folder / name))
-    raise InputError(f"--neo {folder} has no {absent}; give an unpacked copy of {PACKAGE}")
+    raise Missing(f"The --neo folder has no {absent}. Leave the flag out, {BY_HAND}.")
 
 
 def version_of(folder: Path) -> str | None:

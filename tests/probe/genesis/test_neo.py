@@ -13,7 +13,6 @@ import pytest
 
 from probe.genesis import neo
 from probe.genesis.missing import Missing
-from receipts.errors import InputError
 from tests.support.needs import program, tool
 
 
@@ -84,5 +83,5 @@ def test_a_given_folder_must_hold_the_example(world):
         last = world.write(f"package/{name}", "")
     assert neo.given(world.project) == neo.given(world.project / "package")
     last.unlink()
-    with pytest.raises(InputError, match=r"has no examples/grid/bigData/neo-config\.json"):
+    with pytest.raises(Missing, match=r"has no examples/grid/bigData/neo-config\.json"):
         neo.given(world.project / "package")

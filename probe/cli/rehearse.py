@@ -1,0 +1,19 @@
+"""`genesis-probe rehearse`: the bundled stack from start to receipt, with no outside party."""
+
+import argparse
+
+from probe.cli import stack
+from probe.engine.phases import execute
+from probe.genesis import app
+from probe.genesis.rehearsal import Rehearsal
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    app.add_flags(parser)
+    stack.add_flags(parser)
+
+
+def main(arguments: argparse.Namespace) -> int:
+    options = stack.options_from(arguments, "rehearsal")
+    chosen = app.provide(arguments)
+    return execute(chosen.plan(), options, [Rehearsal(chosen)]).exit_status

@@ -1,0 +1,23 @@
+"""A rehearsal has no outside party: the answer under test is the one that the server gave."""
+
+from probe.engine.faults import Fault, Halt
+from probe.engine.open_gate import OpenGate
+from probe.genesis.oracle import differences, first
+from probe.genesis.stack import Stack
+from receipts.codes import Code, Phase
+
+
+class Rehearsal(Stack):
+    def conclude(self, gate: OpenGate) -> None:
+        run = self.run
+        with run.phase(Phase.ORACLE):
+            truth = self.read_oracle(gate)
+            run.receipt.oracle = truth.sealed()
+            self.announce(gate, truth)
+            found = differences(truth.outline, self.answer or [])
+            run.receipt.oracle = truth.revealed()
+            self.announce_reveal(truth)
+            if found:
+                raise Halt(Fault(Code.ORACLE_MISMATCH, "server", detail="\n  ".join(first(found))))
+            run.drain()
+            self.check_children()
