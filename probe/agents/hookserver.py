@@ -2,8 +2,8 @@
 
 import socket
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -27,23 +27,28 @@ class HookServer:
         self._thread = threading.Thread(target=self._accept, daemon=True)
         self._closing = False
 
-    def __enter__(self) -> "HookServer":
-        self._path.unlink(missing_ok=True)
-        self._socket.bind(str(self._path))
-        self._socket.listen(128)
-        # Not every system wakes a blocked accept when its socket is shut down.
-        self._socket.settimeout(0.2)
-        self._thread.start()
-        return self
+    @contextmanager
+    def bound(self) -> Iterator[None]:
+        """Hold the socket. A hook that comes before `start` waits for it."""
+        with self._socket:
+            self._path.unlink(missing_ok=True)
+            self._socket.bind(str(self._path))
+            self._socket.listen(128)
+            # Not every system wakes a blocked accept when its socket is shut down.
+            self._socket.settimeout(0.2)
+            try:
+                yield
+            finally:
+                self._closing = True
+                with suppress(OSError):
+                    self._socket.shutdown(socket.SHUT_RDWR)
+                if self._thread.is_alive():
+                    self._thread.join()
+                with suppress(OSError):
+                    self._path.unlink()
 
-    def __exit__(self, *_: object) -> None:
-        self._closing = True
-        with suppress(OSError):
-            self._socket.shutdown(socket.SHUT_RDWR)
-        self._thread.join()
-        self._socket.close()
-        with suppress(OSError):
-            self._path.unlink()
+    def start(self) -> None:
+        self._thread.start()
 
     def _accept(self) -> None:
         while not self._closing:

@@ -44,9 +44,9 @@ class Proxy:
     """Its address is fixed at once; it listens only from `open`, which needs the key."""
 
     def __init__(self) -> None:
-        self._socket = socket.socket()
-        self._socket.bind(("127.0.0.1", 0))
-        self.port: int = self._socket.getsockname()[1]
+        self.socket = socket.socket()
+        self.socket.bind(("127.0.0.1", 0))
+        self.port: int = self.socket.getsockname()[1]
         self.url = f"http://127.0.0.1:{self.port}"
         self.forwarded: Counter[str] = Counter()
         self.refused = 0
@@ -59,12 +59,11 @@ class Proxy:
         """The stand-in key of `holder`, under which its requests are counted."""
         return self._placeholders.setdefault(holder, f"placeholder-{secrets.token_hex(16)}")
 
-    def open(self, upstream: str, key: str) -> None:
-        self._upstream, self._key = httpx2.URL(upstream), key.encode()
+    def open(self, locate: Callable[[], str | None], key: str) -> None:
+        """`locate` gives the upstream's URL before each request, or None if it is not there."""
+        self._locate, self._key = locate, key.encode()
         # A bare transport has no redirects, cookies or proxy variables.
-        self._transport = httpx2.AsyncHTTPTransport(
-            verify=self._upstream.scheme == "https", limits=httpx2.Limits(max_connections=None)
-        )
+        self._transport = httpx2.AsyncHTTPTransport(limits=httpx2.Limits(max_connections=None))
         config = uvicorn.Config(
             self._serve,
             interface="asgi3",
@@ -78,7 +77,7 @@ class Proxy:
             timeout_graceful_shutdown=0,
         )
         self._server = uvicorn.Server(config)
-        self._socket.listen()
+        self.socket.listen()
         self._thread = threading.Thread(target=lambda: asyncio.run(self._run()), daemon=True)
         self._thread.start()
 
@@ -86,18 +85,22 @@ class Proxy:
         if self._thread:
             self._server.should_exit = True
             self._thread.join(5)
-        self._socket.close()
+        self.socket.close()
 
     async def _run(self) -> None:
         async with self._transport:
-            await self._server.serve([self._socket])
+            await self._server.serve([self.socket])
 
     async def _serve(self, scope: Message, receive: Receive, send: Send) -> None:
         holder, headers = self._exchange(scope["headers"])
         if holder is None:
             self.refused += 1
             return await _answer(send, 401, "this is not the placeholder of this run")
-        if (url := self._target(scope["raw_path"], scope["query_string"])) is None:
+        if (upstream := await asyncio.to_thread(self._locate)) is None:
+            self.refused += 1
+            self.trouble = "the upstream's child does not hold its port"
+            return await _answer(send, 502, self.trouble)
+        if (url := _target(httpx2.URL(upstream), scope["raw_path"], scope["query_string"])) is None:
             self.refused += 1
             return await _answer(send, 400, "the path must stay under the upstream's")
         self.forwarded[holder] += 1
@@ -136,16 +139,6 @@ class Proxy:
                         headers.append((name, lead + self._key))
         return holder, headers
 
-    def _target(self, path: bytes, query: bytes) -> httpx2.URL | None:
-        segments = unquote_to_bytes(path).replace(b"\\", b"/").split(b"/")
-        if not path.startswith(b"/") or any(s.partition(b";")[0] == b".." for s in segments):
-            return None
-        target = self._upstream.raw_path.rstrip(b"/") + path + (b"?" + query if query else b"")
-        try:
-            return self._upstream.copy_with(raw_path=target)
-        except (httpx2.InvalidURL, ValueError):
-            return None
-
     async def _forward(self, request: httpx2.Request, send: Send) -> None:
         try:
             response = await self._transport.handle_async_request(request)
@@ -169,6 +162,17 @@ class Proxy:
             await send({"type": "http.response.body"})
         finally:
             await response.aclose()
+
+
+def _target(upstream: httpx2.URL, path: bytes, query: bytes) -> httpx2.URL | None:
+    segments = unquote_to_bytes(path).replace(b"\\", b"/").split(b"/")
+    if not path.startswith(b"/") or any(s.partition(b";")[0] == b".." for s in segments):
+        return None
+    target = upstream.raw_path.rstrip(b"/") + path + (b"?" + query if query else b"")
+    try:
+        return upstream.copy_with(raw_path=target)
+    except (httpx2.InvalidURL, ValueError):
+        return None
 
 
 async def _body(receive: Receive, sent: asyncio.Event) -> AsyncIterator[bytes]:

@@ -101,6 +101,9 @@ class AgentChildKeys(Table, kw_only=True):
     agent: Annotated[
         Vendor | None, Meta(description="Run this agent program, once for each turn.")
     ] = None
+    program: Annotated[
+        Text | None, Meta(description="The agent's executable, if it is not the one on PATH.")
+    ] = None
     provider: Annotated[Name | None, Meta(description="The provider that the agent uses.")] = None
     model: Annotated[Text | None, Meta(description="The model that the agent asks for.")] = None
     login: Annotated[
@@ -113,9 +116,7 @@ class AgentChildKeys(Table, kw_only=True):
         ToolRules | Literal["observe"] | None,
         Meta(description="What the agent may call, or `observe` to allow and count every call."),
     ] = None
-    attach: Annotated[
-        list[Name], Meta(description="MCP children, served over HTTP, that the agent gets.")
-    ] = []
+    attach: Annotated[list[Name], Meta(description="The MCP children that the agent gets.")] = []
     plugins: Annotated[
         list[Text], Meta(description="Plugin folders that are copied in and digested.")
     ] = []

@@ -45,7 +45,7 @@ def upstream():
 @pytest.fixture
 def proxy(upstream):
     made = Proxy()
-    made.open(f"{upstream.url}/base/", KEY)
+    made.open(lambda: f"{upstream.url}/base/", KEY)
     yield made
     made.close()
 
@@ -162,7 +162,7 @@ def test_it_listens_only_while_open():
         closed.bind(("127.0.0.1", 0))
         with pytest.raises(ConnectionRefusedError):
             ask(proxy)
-        proxy.open(f"http://127.0.0.1:{closed.getsockname()[1]}", KEY)
+        proxy.open(lambda: f"http://127.0.0.1:{closed.getsockname()[1]}", KEY)
         assert ask(proxy).status == 502
     proxy.close()
     with pytest.raises(ConnectionRefusedError):

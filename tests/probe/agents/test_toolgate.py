@@ -3,6 +3,7 @@ import shlex
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import orjson
 import pytest
@@ -108,6 +109,14 @@ def test_a_record_without_an_allowed_shell_call_is_noticed():
     assert not reconcile([YES], [], 0).recorded
 
 
+@contextmanager
+def serving(address, rules):
+    server = HookServer(address, rules, lambda: None)
+    with server.bound():
+        server.start()
+        yield server
+
+
 def hook(address, request):
     data = request if isinstance(request, bytes) else orjson.dumps(request)
     command = [sys.executable, "-P", "-m", "children.hook", address]
@@ -120,7 +129,7 @@ def call(command):
 
 
 def test_the_hook_prints_the_runners_decision(world):
-    with HookServer(world.tmp / "s", RULES, lambda: None) as server, ThreadPoolExecutor() as pool:
+    with serving(world.tmp / "s", RULES) as server, ThreadPoolExecutor() as pool:
         answers = list(pool.map(lambda c: hook(world.tmp / "s", call(c)), ["echo", "id"]))
     outputs = [orjson.loads(answer.stdout)["hookSpecificOutput"] for answer in answers]
     assert [output["permissionDecision"] for output in outputs] == ["allow", "deny"]
@@ -129,7 +138,7 @@ def test_the_hook_prints_the_runners_decision(world):
 
 @pytest.mark.parametrize("request_", [b"", b"{", [], call("echo") | {"tool_use_id": None}])
 def test_the_hook_denies_what_the_runner_cannot_read(world, request_):
-    with HookServer(world.tmp / "s", "observe", lambda: None) as server:
+    with serving(world.tmp / "s", "observe") as server:
         answer = hook(world.tmp / "s", request_)
     assert (answer.returncode, answer.stdout, server.decisions) == (2, b"", [])
 

@@ -1,0 +1,111 @@
+"""One agent child: its program, its constructed home, and what the receipt says of it."""
+
+import os
+import shlex
+import shutil
+from pathlib import Path
+
+from children import hook
+from probe.agents import injected, tree
+from probe.agents.adapter import Endpoint, Setup, adapter_for
+from probe.agents.custody import Custody
+from probe.agents.tree import File, Tree
+from probe.agents.versions import install_hint
+from probe.engine.bootstrap import blocked
+from probe.engine.faults import Fault, Halt
+from probe.engine.open_gate import OpenGate
+from probe.engine.run import Run
+from probe.plan.binding import outside_path
+from probe.root import layout
+from receipts import agents
+from receipts.codes import Code
+from receipts.errors import InputError
+
+
+class Agent:
+    def __init__(self, run: Run, name: str, custody: Custody) -> None:
+        """Before the root exists. Halts if something that its turns need is missing."""
+        self.name, self.child, self._custody = name, run.plan.children[name], custody
+        assert self.child.agent and self.child.provider and self.child.tools
+        self.adapter, self.rules = adapter_for(self.child.agent), self.child.tools
+        self.proxy = custody.proxies[self.child.provider]
+        self.home = Path(run.root, f"agent-{name}")
+        self.hook_socket = Path(run.root, "hook.sock")
+        self.cwd = Path(os.path.join(run.root, run.expand(self.child.cwd) or layout.WORK))
+        self.thread: str | None = None
+        self.program = self._find_program(run)
+        try:
+            self._material = injected.gather(run.loaded, name, [])
+        except InputError as error:
+            advice = "A `context` file or `plugins` folder cannot be copied."
+            raise blocked(advice, name, str(error)) from None
+        self._setup: Setup | None = None
+        self._installed: dict[Path, Tree] = {}
+        self.record = agents.Agent(
+            name,
+            self.child.agent,
+            self.child.provider,
+            agents.ToolCounts("observe" if self.rules == "observe" else "enforce"),
+            [
+                agents.AuditEntry(row, required=row in self.child.require)
+                for row in agents.AUDIT_ROWS
+            ],
+            injected=self._material.digests,
+        )
+        run.unreadable += map(os.path.expanduser, self.adapter.PERSONAL)
+
+    def setup(self, gate: OpenGate) -> Setup:
+        """Its home is made for its first turn, when every attached child has its port."""
+        if self._setup is None:
+            self._setup = self._install(gate)
+        return self._setup
+
+    def altered_files(self) -> list[str]:
+        def intact(path: Path, files: Tree) -> bool:
+            try:
+                return tree.read(path) == files
+            except OSError:
+                return False
+
+        return [str(path) for path, files in self._installed.items() if not intact(path, files)]
+
+    def managed_files(self) -> list[str]:
+        folders = (Path(folder) for folder in self.adapter.MANAGED)
+        return sorted(str(path) for folder in folders for path in folder.glob("*"))
+
+    def _find_program(self, run: Run) -> str:
+        wanted = run.expand(self.child.program or self.adapter.PROGRAM)
+        if "/" in wanted:
+            wanted = outside_path(run.loaded, str(self.child.program))
+        if found := shutil.which(wanted):
+            return os.path.abspath(found)
+        what = "Its `program`" if self.child.program else f"`{wanted}`"
+        advice = f"{what} is missing or not executable; try: {install_hint(self.adapter)}"
+        raise blocked(advice, self.name, f"looked for {wanted}")
+
+    def _install(self, gate: OpenGate) -> Setup:
+        run = gate.run
+        ask = [run.value_of("python"), "-I", "-S", hook.__file__, str(self.hook_socket)]
+        plugins = {self.home / f"plugin-{n}": p for n, p in enumerate(self._material.plugins, 1)}
+        setup = Setup(
+            home=self.home,
+            cwd=self.cwd.resolve(),
+            provider=Endpoint(self.proxy.url, self.proxy.placeholder(self.name)),
+            # The shell turns an interpreter that cannot start, or is killed, into a denial.
+            hook=f"{shlex.join(ask)} || exit {hook.DENY}",
+            confined=run.receipt.level == "confined",
+            model=run.expand(self.child.model),
+            servers={name: self._custody.server(gate, name) for name in self.child.attach},
+            plugins=list(plugins),
+            context=self._material.context,
+        )
+        config = self.adapter.files(setup)
+        self._installed = plugins | {self.home / n: {"": File(data)} for n, data in config.items()}
+        try:
+            self.home.mkdir(0o700)  # Never one that a child made, which could be a link.
+            for path, files in self._installed.items():
+                tree.write(path, files)
+        except OSError as error:
+            detail = f"its home {self.home} could not be made: {error.strerror}"
+            raise Halt(Fault(Code.CHILD_FAILED, self.name, detail=detail)) from None
+        return setup

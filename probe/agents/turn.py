@@ -1,0 +1,213 @@
+"""One turn: run the agent behind the tool gate, then hold its record against what was seen."""
+
+import io
+import os
+import tempfile
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import psutil
+
+from probe.agents import threads
+from probe.agents.agent import Agent
+from probe.agents.audit import Observed, audit, worst
+from probe.agents.hookserver import HookServer
+from probe.agents.record import Account, Transcript, parse, rows
+from probe.agents.threads import Refused
+from probe.agents.toolgate import Decision, Tally, reconcile
+from probe.engine import environment
+from probe.engine.bootstrap import blocked
+from probe.engine.faults import Fault, Halt
+from probe.engine.launch import pipes
+from probe.engine.open_gate import OpenGate
+from probe.engine.output import Sink
+from probe.engine.process import Process
+from probe.engine.run import Run
+from receipts.agents import AuditRow, AuditVerdict
+from receipts.codes import Code
+from receipts.fields import is_name
+
+MAX_OUTPUT = 128 * 1024 * 1024
+#: Seconds for the output to end, which a process left behind may hold open.
+OUTPUT_GRACE = 2.0
+
+
+@dataclass(frozen=True)
+class Turn:
+    reply: str
+    tally: Tally
+    decisions: list[Decision]
+
+
+@dataclass
+class _Launch:
+    """What the runner saw of the agent's process."""
+
+    process: Process
+    constructed: dict[str, str]
+    output: bytearray
+    requests: int
+    hook: HookServer
+    environment: dict[str, str] | None = None
+
+
+def take(
+    gate: OpenGate, agent: Agent, everyone: Sequence[Agent], prompt: str, seconds: float | None
+) -> Turn:
+    """Halts unless the turn ended, in the agent's own thread, gated and with no audit gap."""
+    run, nonce = gate.run, threads.fresh_nonce()
+    agent.setup(gate)
+    if altered := agent.altered_files():
+        next(e for e in agent.record.audit if e.row == "injected-files").verdict = "gap"
+        detail = f"changed before the turn: {', '.join(altered)}"
+        raise Halt(Fault(Code.HERMETIC_GAP, agent.name, "injected-files", detail=detail))
+    earlier = {e.row: e.verdict if agent.record.turns else "ok" for e in agent.record.audit}
+    agent.record.turns += 1
+    # These speak for every turn, so they are open again until this one has been judged.
+    agent.record.thread_verified = None
+    for entry in agent.record.audit:
+        entry.verdict = "unknown"
+    launch = _launch(gate, agent, threads.with_nonce(prompt, nonce), seconds)
+    run.drain()
+    said, found = _read(gate, agent, everyone, launch, nonce)
+    tally = reconcile(launch.hook.decisions, said.calls, said.shell_starts)
+    agent.record.tool_calls.undecided += len(tally.undecided)
+    faults = _thread_faults(agent, everyone, launch.process, said, found)
+    if tally.undecided:
+        detail = f"ran without being allowed: {', '.join(tally.undecided)}"
+        count = len(tally.undecided)
+        faults.append(Fault(Code.TOOL_CALL_UNDECIDED, agent.name, times=count, detail=detail))
+    if agent.record.thread_verified:
+        faults += _audit_faults(gate, agent, launch, said, tally, earlier)
+    for fault in faults:
+        run.halt(fault)
+    if faults:
+        raise Halt
+    run.emit("GENESIS_PROBE_TURN", child=agent.name, allowed=tally.allowed, denied=tally.denied)
+    return Turn(said.reply, tally, launch.hook.decisions)
+
+
+def _launch(gate: OpenGate, agent: Agent, prompt: str, seconds: float | None) -> _Launch:
+    run, setup, output = gate.run, agent.setup(gate), bytearray()
+    gate.check_told_ports(agent.name, agent.child.env)
+    env = gate.expand(agent.child.env) | agent.adapter.environment(setup)
+    argv = [agent.program, *agent.adapter.arguments(setup, agent.thread)]
+    before = agent.proxy.forwarded[agent.name]
+    agent.proxy.trouble = None
+
+    def capture(chunk: bytes) -> None:
+        if len(output) <= MAX_OUTPUT:
+            output.extend(chunk)
+
+    # The hook's report of the prompt is a moment at which the agent is known to be alive.
+    def look() -> None:
+        with suppress(psutil.Error):
+            launch.environment = psutil.Process(launch.process.pid).environ() or None
+
+    hook = HookServer(agent.hook_socket, agent.rules, look)
+    stdio = pipes(Sink(raw=capture), stdin=_readable(run, prompt))
+    try:
+        with hook.bound():
+            process = gate.launch(agent.name, argv, env, str(setup.cwd), stdio)
+            constructed = environment.build(run.root, str(setup.cwd), env)
+            launch = _Launch(process, constructed, output, 0, hook)
+            run.wait(lambda: process.pid or process.exited)
+            hook.start()
+            if run.wait(lambda: process.exited, seconds):
+                run.wait(lambda: not process.open_streams, OUTPUT_GRACE)
+    finally:
+        for decision in hook.decisions:
+            agent.record.tool_calls.allowed += decision.allowed
+            agent.record.tool_calls.denied += not decision.allowed
+    launch.requests = agent.proxy.forwarded[agent.name] - before
+    return launch
+
+
+def _readable(run: Run, text: str) -> int:
+    """A descriptor that reads as `text`, which keeps the prompt out of the command line."""
+    with tempfile.TemporaryFile(dir=run.root) as file:
+        file.write(text.encode(errors="replace"))
+        file.seek(0)
+        return os.dup(file.fileno())
+
+
+def _read(
+    gate: OpenGate, agent: Agent, everyone: Sequence[Agent], launch: _Launch, nonce: str
+) -> tuple[Account, Transcript | Refused]:
+    if len(launch.output) > MAX_OUTPUT:
+        raise blocked(f"A turn printed more than the limit of {MAX_OUTPUT >> 20} MiB.", agent.name)
+    found: Transcript | Refused
+    try:
+        records = [t for other in everyone for t in other.adapter.transcripts(other.home)]
+        try:
+            found = threads.locate(nonce, records)
+        except Refused as refusal:
+            found = refusal
+        record = rows(found.path) if isinstance(found, Transcript) else ()
+        output = parse(io.BytesIO(launch.output))
+        return agent.adapter.account(agent.setup(gate), output, record), found
+    except (OSError, LookupError, TypeError, AttributeError):
+        advice = f"An agent's record cannot be read; the tested version is {agent.adapter.TESTED}."
+        raise blocked(advice, agent.name) from None
+
+
+def _thread_faults(
+    agent: Agent,
+    everyone: Sequence[Agent],
+    process: Process,
+    said: Account,
+    found: Transcript | Refused,
+) -> list[Fault]:
+    agent.record.thread_verified = False
+    if not process.exited:
+        return [Fault(Code.TURN_INTERRUPTED, agent.name, detail="time ran out during the turn")]
+    if process.exit_code or not said.completed:
+        reasons = "; ".join(filter(None, [said.error, agent.proxy.trouble])) or "no reason is given"
+        return [process.ending(Code.TURN_INTERRUPTED, f"before its turn was complete: {reasons}")]
+    try:
+        if isinstance(found, Refused):
+            raise found
+        others = [other.thread for other in everyone if other is not agent]
+        agent.thread = threads.confirm(found, said.thread, agent.thread, others)
+    except Refused as refusal:
+        return [Fault(refusal.code, agent.name, detail=refusal.detail)]
+    agent.record.thread_verified = True
+    return []
+
+
+def _audit_faults(
+    gate: OpenGate,
+    agent: Agent,
+    launch: _Launch,
+    said: Account,
+    tally: Tally,
+    earlier: Mapping[AuditRow, AuditVerdict],
+) -> list[Fault]:
+    run, setup = gate.run, agent.setup(gate)
+    personal = {os.path.realpath(os.path.expanduser(path)) for path in agent.adapter.PERSONAL}
+    own = [entry.fault for entry in run.ledger.details if entry.fault.child == agent.name]
+    reads = sorted({f.target for f in own if f.code == Code.PROTECTED_READ} & personal)
+    seen = Observed(
+        constructed=launch.constructed,
+        environment=launch.environment,
+        requests=launch.requests,
+        altered_files=agent.altered_files(),
+        protected_reads=reads if setup.confined else None,
+        managed_files=agent.managed_files(),
+        prompt_hook_ran=launch.hook.prompted,
+        tally=tally,
+    )
+    results = audit(setup, agent.child.agent_version or agent.adapter.TESTED, said, seen)
+    if said.version and is_name(said.version) and not run.finder.hits(said.version.encode()):
+        agent.record.version = run.receipt.versions.programs[agent.record.agent] = said.version
+    faults = []
+    for entry in agent.record.audit:
+        verdict, reason = results[entry.row]
+        entry.verdict = worst(earlier[entry.row], verdict)
+        if verdict == "gap":
+            faults.append(Fault(Code.HERMETIC_GAP, agent.name, entry.row, detail=reason))
+        elif verdict == "unknown" and entry.required:
+            advice = f"The plan requires the audit row `{entry.row}`, and {reason}."
+            faults.append(Fault(Code.EVIDENCE_UNAVAILABLE, agent.name, entry.row, advice=advice))
+    return faults
