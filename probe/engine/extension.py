@@ -17,6 +17,9 @@ class Extension:
     def open(self, gate: "OpenGate") -> None:
         """In `child-readiness`, before any child is released or started behind the gate."""
 
+    def ready(self, gate: "OpenGate") -> None:
+        """In `child-readiness`, once every child is ready."""
+
     def hear(self, child: str, message: dict[str, Any]) -> None:
         """A line of a released child's wire whose type is neither `attest` nor `ready`."""
 

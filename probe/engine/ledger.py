@@ -82,8 +82,8 @@ class Ledger:
     def open(self) -> None:
         """The first write, which displaces an earlier run's receipt. Raises OSError."""
         for path in reversed(self.files):
-            store.write_atomic(path, store.encode(self.receipt))
             store.envelope_path(path).unlink(missing_ok=True)
+            store.write_atomic(path, store.encode(self.receipt))
 
     def checkpoint(self) -> None:
         """Leave the draft where the warden would find it. Only the last write has to succeed."""

@@ -66,6 +66,8 @@ def bring_up(gate: OpenGate) -> None:
             detail = f"time ran out while waiting for {lacking.get(name, 'its `ready` message')}"
             run.halt(Fault(Code.CHILD_NOT_READY, name, detail=detail))
         raise Halt
+    for extension in run.extensions:
+        extension.ready(gate)
 
 
 def _start(gate: OpenGate, name: str, child: Child) -> None:

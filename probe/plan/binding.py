@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from probe.containment import overlap
 from probe.plan import placeholders
+from probe.plan.agent_keys import uses_agents
 from probe.plan.model import Loaded
 from probe.plan.rules import is_path, refuse
 from probe.secrets.forms import MAX_LENGTH, MIN_LENGTH
@@ -49,6 +50,10 @@ def bind(loaded: Loaded, store: str, keys: Iterable[str], need_secrets: bool = T
                 refuse(f"[fixtures #{number}]", f"`from` names {source}, which does not exist")
             if any(overlap(source, os.path.realpath(key)) for _, key in guarded[1:]):
                 refuse(f"[fixtures #{number}]", "`from` would copy a key into the root")
+    if uses_agents(plan):
+        from probe.agents import injected
+
+        injected.check(loaded, [key for _, key in guarded[1:]])
     return Binding(protected, allowed, _supplied(loaded) if need_secrets else {})
 
 

@@ -78,6 +78,7 @@ def check(plan: Plan) -> None:
             refuse(f"[steps #{number}]", f"the `name` {step.name} is taken by a child or step")
         names.append(str(step.name))
         _step(plan, f"[steps #{number}]", step, public)
+    names += [name for name, provider in plan.providers.items() if provider.script]
     for number, allow in enumerate(plan.allow, 1):
         _allowance(plan, f"[allow #{number}]", allow, names, static)
     _files(plan, {"root", *static})

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from probe.secrets.forms import WHITESPACE, spellings
 
 _COLOUR = rb"\x1b\[[0-9;?]*[A-Za-z]"
+_CUT_COLOUR = re.compile(rb"\x1b(\[[0-9;?]{0,32})?\Z")
 _GAP = rb"(?:[ \t\r\n]|" + _COLOUR + rb")*"
 _SOLID = re.compile(_GAP + rb"([^ \t\r\n])")
 #: A secret that a logger wraps has a piece at least this long on some line.
@@ -60,6 +61,8 @@ class Finder:
     def unfinished(self, data: bytes) -> tuple[int, int]:
         """Where the beginning of a secret starts at the end of `data`, and how long it is."""
         start = max(0, len(data) - 2 * self.longest - MARGIN)
+        if cut_colour := _CUT_COLOUR.search(data, start):
+            data = data[: cut_colour.start()]
         tail, length = squeeze(data[start:]), 0
         for spelling in self._spellings:
             at = tail.find(spelling[:1], max(0, len(tail) - len(spelling) + 1))
@@ -97,38 +100,40 @@ def _wrapped(name: str, value: bytes, data: bytes) -> Iterator[Hit]:
             span, head, rest = (at - before, at + after), offset - before, offset + after
             if span in seen:
                 continue
-            earlier = _before(value[:head], data, span[0])
-            later = _after(value[rest:], data, span[1])
-            if earlier is not None and later is not None:
-                seen.update([*earlier, span, *later])
-                yield Hit([*earlier, span, *later], name)
-            elif before + after >= REVEALING:
-                seen.add(span)
-                yield Hit([span], None)
+            spans = [
+                *_before(value[:head], data, span[0]),
+                span,
+                *_after(value[rest:], data, span[1]),
+            ]
+            length = sum(last - first for first, last in spans)
+            if length == len(value) or length >= REVEALING:
+                seen.update(spans)
+                yield Hit(spans, name if length == len(value) else None)
 
 
-def _after(rest: bytes, data: bytes, at: int) -> list[tuple[int, int]] | None:
-    """The stretches that spell `rest` on the lines after `at`, a piece to a line."""
+def _after(rest: bytes, data: bytes, at: int) -> list[tuple[int, int]]:
+    """The stretches that spell as much of `rest` as follows `at`, a piece to a line."""
     spans = []
     while rest:
         line_end = data.find(b"\n", at, at + MARGIN)
         if line_end < 0 or data[at : at + 1].isalnum():
-            return None
+            break
         line = data[line_end + 1 : line_end + MARGIN + len(rest)].partition(b"\n")[0]
+        # A piece starts a word, or follows the `m` that ends a colour code.
         starts = (m.start() for m in re.finditer(rb"(?<![^\Wm_])" + re.escape(rest[:1]), line))
         size, start = max(((_shared(line[s:], rest), s) for s in starts), default=(0, 0))
         if size < min(len(rest), 4):
-            return None
+            break
         at, rest = line_end + 1 + start + size, rest[size:]
         spans.append((at - size, at))
     return spans
 
 
-def _before(head: bytes, data: bytes, at: int) -> list[tuple[int, int]] | None:
+def _before(head: bytes, data: bytes, at: int) -> list[tuple[int, int]]:
     if not head:
         return []
     spans = _after(head[::-1], data[max(0, at - 4 * MARGIN - 2 * len(head)) : at][::-1], 0)
-    return spans and [(at - last, at - first) for first, last in reversed(spans)]
+    return [(at - last, at - first) for first, last in reversed(spans)]
 
 
 def _shared(first: bytes, second: bytes) -> int:

@@ -6,10 +6,12 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import orjson
+import psutil
 
 from receipts.verify import problems
 
@@ -77,10 +79,16 @@ class World:
         path.write_text(text)
         return path
 
+    def hand_over(self):
+        """Give the world's user whatever the test has made since."""
+        if self.user is not None:
+            owner = f"{self.user}:{self.user}"
+            subprocess.run(["chown", "-hRf", "--from=0", owner, self.path], check=False)
+
     def spawn(self, argv, env=None, **options):
         """Start any program as this world's user. It is ended with the world."""
         if self.user is not None:
-            subprocess.run(["chown", "-hR", f"{self.user}:{self.user}", self.path], check=False)
+            self.hand_over()
             options |= {"user": self.user, "group": self.user, "extra_groups": []}
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         process = subprocess.Popen(
@@ -123,6 +131,24 @@ class World:
 
     def roots(self):
         return list(self.tmp.glob("gp-*"))
+
+    def warden_of(self, runner):
+        """Call it once a child is running, when the runner has no other process."""
+        (warden,) = psutil.Process(runner.pid).children()
+        return warden
+
+    def survivors(self, processes):
+        alive = []
+        for process in processes:
+            with suppress(psutil.NoSuchProcess):
+                if process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                    alive.append(process)
+        return alive
+
+    def strays(self):
+        """Living processes whose working folder is, or was, in one of this world's roots."""
+        everyone = psutil.process_iter(["cwd"])
+        return [p for p in everyone if (p.info["cwd"] or "").startswith(f"{self.tmp}/")]
 
     def close(self):
         for process in self.started:

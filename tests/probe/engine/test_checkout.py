@@ -1,0 +1,31 @@
+import subprocess
+
+import orjson
+
+from tests.support.plans import allow, step
+
+
+def test_a_receipt_names_the_commit_and_whether_it_was_clean(world):
+    def git(*words):
+        command = ["git", "-c", "user.name=t", "-c", "user.email=t@example.invalid", *words]
+        return subprocess.check_output(command, cwd=world.project, env=world.env, text=True).strip()
+
+    def versions():
+        assert world.cli("run", "plan.toml", "--receipt", "r.json").status == 0
+        text = (world.project / "r.json").read_bytes()
+        found = orjson.loads(text)["versions"]
+        return found["commit"], found["clean"]
+
+    plan = step(name="s", command=["true"]) + allow(unobserved="s")
+    world.write("plan.toml", f'version = 1\nname = "t"\n{plan}')
+    assert versions() == (None, None)
+    git("init", "-q")
+    assert versions() == (None, None)
+    git("add", "plan.toml")
+    git("commit", "-qm", "Plan")
+    assert versions() == (git("rev-parse", "HEAD"), True)
+    extra = world.write("new.py", "")
+    assert versions()[1] is False
+    extra.unlink()
+    world.write("plan.toml", f'version = 1\nname = "u"\n{plan}')
+    assert versions()[1] is False

@@ -1,0 +1,102 @@
+import base64
+import io
+import json
+import random
+from itertools import pairwise
+from urllib.parse import quote, quote_plus
+
+import pytest
+from rich.console import Console
+from rich.table import Table
+
+from probe.secrets.finder import Finder
+from probe.secrets.stream import Scanner
+
+SECRET = 'k3y/+?&= ~"Zq9>>>???xYw-_0123456789abcdefXYZ'
+TOKEN = "Jx3k9-QvT7bLm_2ZpR8sWc4YhN6dFg1AeU0oIi5KtBy"
+RAW = SECRET.encode()
+FORMS = {
+    "plain": RAW,
+    "hex": RAW.hex().encode(),
+    "spaced hex": RAW.hex(" ").upper().encode(),
+    "url": quote(SECRET).encode(),
+    "form": quote_plus(SECRET).encode(),
+    "json": json.dumps(SECRET).encode(),
+    "coloured": RAW[:9] + b"\x1b[0m\x1b[1;32m" + RAW[9:],
+    "wrapped": b"\r\n    ".join(RAW[at : at + 7] for at in range(0, len(RAW), 7)),
+    **{
+        f"{encode.__name__} after {lead}": encode(b"u" * lead + RAW + b"tail")
+        for encode in (base64.b64encode, base64.urlsafe_b64encode)
+        for lead in range(3)
+    },
+}
+
+
+def scan(chunks, secret=SECRET, pauses=False):
+    finder = Finder({"s": secret})
+    scanner, shown = Scanner(lambda: finder), b""
+    for chunk in chunks:
+        shown += scanner.feed(chunk)
+        shown += scanner.flush() if pauses and scanner.may_flush else b""
+    return shown + scanner.flush(), scanner.leaks["s"]
+
+
+def cut(data, chance):
+    edges = sorted(
+        {0, len(data), *(chance.randrange(len(data)) for _ in range(chance.randrange(30)))}
+    )
+    return [data[a:b] for a, b in pairwise(edges)]
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_each_form_is_found_once_and_masked_however_it_is_cut(form):
+    data = b"before " + FORMS[form] + b" after"
+    for seed in range(40):
+        shown, leaks = scan(cut(data, random.Random(seed)), pauses=seed % 2)
+        assert leaks == 1, seed
+        assert shown.startswith(b"before ")
+        assert shown.endswith(b" after")
+        assert b"[secret]" in shown
+        assert not any(FORMS[form][at : at + 12] in shown for at in range(len(FORMS[form]) - 12))
+
+
+@pytest.mark.parametrize("width", range(24, 80, 3))
+def test_a_token_that_a_logger_wraps_between_margins(width):
+    grid = Table.grid(padding=(0, 1))
+    for overflow in ("ellipsis", "fold", "ellipsis"):
+        grid.add_column(overflow=overflow, no_wrap=overflow != "fold")
+    grid.add_row("INFO", f"token={TOKEN}", "app.py:7")
+    Console(file=(text := io.StringIO()), width=width).print(grid)
+    for chunks in ([text.getvalue().encode()], text.getvalue().encode().splitlines(keepends=True)):
+        shown, leaks = scan(chunks, TOKEN)
+        assert leaks == 1
+        assert not any(TOKEN[at : at + 16].encode() in shown for at in range(len(TOKEN) - 16))
+
+
+def test_other_text_passes_unchanged():
+    for seed in range(60):
+        chance = random.Random(seed)
+        pieces = [
+            RAW[: chance.randrange(12)] + b"#",
+            chance.randbytes(40),
+            b"\n",
+            b"\x1b[1m",
+            b"  ",
+        ]
+        data = b"".join(chance.choices(pieces, k=60)) + RAW[:5]
+        assert scan(cut(data, chance), pauses=seed % 2) == (data, 0)
+
+
+def test_a_shared_beginning_is_no_leak():
+    secret = "postgres://app:hunter2hunter2@localhost/db"
+    assert scan([b"postgres://app:other@localhost/db\nhunter\n"], secret)[1] == 0
+
+
+@pytest.mark.parametrize("filler", [b"x", b" ", b"\n"])
+def test_memory_stays_bounded(filler):
+    finder = Finder({"s": TOKEN})
+    scanner = Scanner(lambda: finder)
+    shown = len(scanner.feed(TOKEN[:20].encode()))
+    for _ in range(40):
+        shown += len(scanner.feed(filler * 65536))
+    assert 40 * 65536 - shown < 10_000

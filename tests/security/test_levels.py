@@ -1,0 +1,111 @@
+"""Where the kernel cannot give the evidence: a stated lower level, or `blocked`; never a pass."""
+
+import sys
+
+import pytest
+
+from tests.support.plans import acting, allow, child, python, step
+from tests.support.world import COMMAND, eventually
+
+ATTESTING = child("db", acting("attest:logs=logs", "release", "ready", "stay"), sinks=["logs"])
+
+#: Runs the rest of its arguments under a filter that answers one system call with an errno.
+WITHOUT = """
+import ctypes, os, struct, sys
+number, error = map(int, sys.argv[1:3])
+rules = [(0x20, 0, 0, 0), (0x15, 0, 1, number), (6, 0, 0, 0x50000 | error), (6, 0, 0, 0x7FFF0000)]
+code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *rule) for rule in rules))
+libc = ctypes.CDLL(None)
+assert libc.prctl(38, 1, 0, 0, 0) == 0
+assert libc.syscall(317, 1, 0, struct.pack("HP", len(rules), ctypes.addressof(code))) == 0
+os.execv(sys.argv[3], sys.argv[3:])
+"""
+HOSTS = {
+    "Landlock 3": [sys.executable, "-c", WITHOUT, "444", "38"],
+    "seccomp user notification": [sys.executable, "-c", WITHOUT, "317", "1"],
+    "cannot be read": [sys.executable, "-c", WITHOUT, "310", "1"],
+    "x86_64 only": ["setarch", "i686"],
+}
+
+
+def run_under(world, host, plan, *flags):
+    path = world.write("plan.toml", f'version = 1\nname = "t"\n{plan}')
+    return world.finish(
+        world.spawn([*host, COMMAND, "run", path, "--receipt", world.receipt_file, *flags])
+    )
+
+
+@pytest.mark.confined
+@pytest.mark.parametrize("reason", HOSTS)
+def test_a_machine_without_a_feature(world, reason):
+    lower = run_under(world, HOSTS[reason], ATTESTING)
+    assert (lower.status, lower.receipt["level"]) == (0, "attested"), lower
+    assert reason in lower.stderr
+    assert "Not proven" in lower.stderr
+    demanded = run_under(world, HOSTS[reason], ATTESTING, "--level", "confined")
+    assert (demanded.status, demanded.error) == (3, ("EVIDENCE_UNAVAILABLE", "bootstrap"))
+    assert reason in demanded.stderr
+    unseen = run_under(world, HOSTS[reason], step(command=["touch", f"{world.outside}/ran"]))
+    assert (unseen.status, unseen.receipt["status"]) == (3, "blocked")
+    assert not (world.outside / "ran").exists()
+
+
+@pytest.mark.confined
+def test_the_canary_notices_a_landlock_that_does_nothing(world):
+    pretends = [sys.executable, "-c", WITHOUT, "446", "0"]
+    outcome = run_under(world, pretends, step(command=["touch", f"{world.outside}/ran"]))
+    assert (outcome.status, outcome.error) == (3, ("EVIDENCE_UNAVAILABLE", "isolation-setup"))
+    assert "canary" in outcome.stderr
+    assert not (world.outside / "ran").exists()
+    assert list((world.store / ".runs").iterdir()) == []
+
+
+@pytest.mark.confined
+def test_a_probe_inside_a_probe_is_told_why(world):
+    outcome = world.run("run", "--", COMMAND, "run", "--", "true")
+    assert "another seccomp listener" in outcome.stderr
+    assert outcome.receipt["findings"][0]["exitCode"] == 3
+
+
+@pytest.mark.confined
+def test_an_unreadable_child_blocks_the_run(unprivileged):
+    code = "import ctypes\nctypes.CDLL(None).prctl(4, 0)\ntry: open('x', 'w')\nexcept OSError: pass"
+    outcome = unprivileged.run_plan(step(command=python(code)))
+    assert (outcome.status, outcome.error) == (3, ("EVIDENCE_UNAVAILABLE", "journey")), outcome
+    assert outcome.diagnostics["diagnosticPathsIsolated"] is None
+
+
+@pytest.mark.confined
+def test_a_dead_observer_blocks_the_run_and_the_runner_cleans_up(anyone):
+    plan = step(command=acting("daemon", "touch:up", "stay"))
+    runner = anyone.start("run", anyone.write("p.toml", f'version = 1\nname = "t"\n{plan}'))
+    eventually(lambda: list(anyone.tmp.glob("gp-*/up")))
+    warden = anyone.warden_of(runner)
+    family = warden.children(recursive=True)
+    warden.kill()
+    outcome = anyone.finish(runner)
+    assert (outcome.status, outcome.error) == (3, ("EVIDENCE_UNAVAILABLE", "journey")), outcome
+    assert outcome.diagnostics["diagnosticPathsIsolated"] is None
+    assert anyone.survivors(family) == anyone.roots() == []
+
+
+def test_at_attested_an_unobserved_program_needs_an_allowance(world):
+    plan = ATTESTING + step(name="s", command=["touch", f"{world.outside}/ran"])
+    outcome = world.run_plan(plan, "--level", "attested")
+    assert (outcome.status, outcome.error) == (3, ("EVIDENCE_UNAVAILABLE", "bootstrap"))
+    assert 'unobserved = "s"' in outcome.stderr
+    assert not (world.outside / "ran").exists()
+    allowed = world.run_plan(plan + allow(unobserved="s"), "--level", "attested")
+    assert (allowed.status, allowed.receipt["allowances"][0]["used"]) == (0, True)
+
+
+def test_with_no_evidence_at_all_isolation_stays_unknown(world):
+    plan = step(name="s", command=["true"]) + allow(unobserved="s")
+    outcome = world.run_plan(plan, "--level", "attested")
+    assert (outcome.status, outcome.diagnostics["diagnosticPathsIsolated"]) == (0, None)
+
+
+def test_a_missing_program_is_a_missing_prerequisite(world):
+    outcome = world.run_plan(child("db", ["no-such-program"], sinks=["logs"]))
+    assert (outcome.status, outcome.error) == (3, ("EVIDENCE_UNAVAILABLE", "bootstrap"))
+    assert "`no-such-program` is missing" in outcome.stderr
