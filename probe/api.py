@@ -1,0 +1,142 @@
+"""Running a plan from Python.
+
+The run happens in a process of its own: the runner forks, takes over signals and hides its
+memory, none of which may happen to the caller.
+"""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterable, Mapping, Sequence
+from typing import IO, TextIO, TypedDict, Unpack
+
+import msgspec
+import orjson
+
+from receipts.errors import InputError
+from receipts.model import Level, Receipt
+from receipts.reading import RECEIPT_EVENT
+
+__all__ = ["InputError", "NoReceipt", "Receipt", "Settings", "run", "run_command"]
+
+StrPath = str | os.PathLike[str]
+_BAD_INPUT = 2
+
+
+class NoReceipt(RuntimeError):
+    """The runner ended without a verdict, as when it is killed. Its warden still cleans up."""
+
+
+class Settings(TypedDict, total=False):
+    """The first five are the flags of `genesis-probe run` with the same names."""
+
+    level: Level | None
+    timeout: float | None
+    receipt: StrPath | None
+    private_report: StrPath | None
+    sign: StrPath | None
+    #: Added to the runner's environment, as for `from_env`. Children do not inherit it.
+    environ: Mapping[str, str] | None
+    #: The runner's folder, at which relative paths start.
+    cwd: StrPath | None
+    #: Gets the summary, and a wrapped command's output; `sys.stderr` by default.
+    output: TextIO | None
+
+
+def run(
+    plan: StrPath,
+    *,
+    plan_sha256: str | None = None,
+    evidence: StrPath | None = None,
+    allow_remote: bool = False,
+    **settings: Unpack[Settings],
+) -> Receipt:
+    """Run a plan file and return its receipt, whatever its `status`.
+
+    Raises InputError for a bad plan or setting; nothing has then started.
+    """
+    flags = _flags({"plan_sha256": plan_sha256, "evidence": evidence})
+    flags += ["--allow-remote"] * allow_remote
+    path = os.fspath(plan)
+    return _execute([*flags, f"./{path}" if path.startswith("-") else path], settings)
+
+
+def run_command(
+    command: Sequence[StrPath],
+    *,
+    env: Mapping[str, str] | None = None,
+    secrets: Iterable[str] = (),
+    allow_write: Iterable[StrPath] = (),
+    protect: Iterable[StrPath] = (),
+    **settings: Unpack[Settings],
+) -> Receipt:
+    """Like `genesis-probe run -- COMMAND`, with an empty stdin."""
+    repeated = {"secret": secrets, "allow_write": allow_write, "protect": protect}
+    if any(isinstance(words, str) for words in (command, *repeated.values())):
+        raise TypeError("command, secrets, allow_write and protect each take a list, not a string")
+    repeated["env"] = [f"{name}={value}" for name, value in (env or {}).items()]
+    flags = [flag for key, items in repeated.items() for i in items for flag in _flags({key: i})]
+    return _execute([*flags, "--", *(os.fspath(word) for word in command)], settings)
+
+
+def _flags(values: Mapping[str, object]) -> list[str]:
+    return [
+        f"--{key.replace('_', '-')}={os.fspath(value) if isinstance(value, os.PathLike) else value}"
+        for key, value in values.items()
+        if value is not None
+    ]
+
+
+def _execute(words: list[str], settings: Settings) -> Receipt:
+    if unknown := settings.keys() - Settings.__optional_keys__:
+        raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
+    flags = _flags({k: v for k, v in settings.items() if k not in ("environ", "cwd", "output")})
+    cwd = settings.get("cwd")
+    if cwd is not None and not os.path.isdir(cwd):
+        raise InputError(f"cwd {os.fspath(cwd)} is not a folder")
+    with (
+        tempfile.TemporaryFile() as events,
+        tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as said,
+    ):
+        runner = subprocess.Popen(
+            # -P keeps a `probe` or `receipts` in the caller's folder from standing in for ours.
+            [sys.executable, "-P", "-m", "probe", "run", "--events", *flags, *words],
+            stdin=subprocess.DEVNULL,
+            stdout=events,
+            stderr=said,
+            cwd=cwd,
+            env={**os.environ, **(settings.get("environ") or {})},
+        )
+        status = _wait(runner)
+        said.seek(0)
+        receipt = _receipt_in(events)
+        if receipt is None and status == _BAD_INPUT:
+            last = said.read().rpartition("genesis-probe run: error: ")[2]
+            raise InputError(last.strip().removeprefix("genesis-probe: "))
+        shutil.copyfileobj(said, settings.get("output") or sys.stderr)
+    if receipt is None:
+        how = f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
+        raise NoReceipt(f"the runner {how} before it gave a receipt")
+    return receipt
+
+
+def _wait(runner: subprocess.Popen[bytes]) -> int:
+    """If the caller is interrupted, so is the run, and it has cleaned up before we re-raise."""
+    try:
+        return runner.wait()
+    except BaseException:
+        runner.send_signal(signal.SIGTERM)
+        runner.wait()
+        raise
+
+
+def _receipt_in(events: IO[bytes]) -> Receipt | None:
+    """Taken from the runner's own stream, where no earlier run's receipt can be."""
+    events.seek(0)
+    for line in events:
+        if line.endswith(b"\n") and (event := orjson.loads(line)).pop("type") == RECEIPT_EVENT:
+            return msgspec.convert(event, Receipt)
+    return None

@@ -1,0 +1,97 @@
+"""`genesis-probe check`: validate plans, and start nothing."""
+
+import argparse
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+
+from probe.engine.console import printable
+from probe.plan import placeholders
+from probe.plan.binding import bind
+from probe.plan.load import load
+from probe.plan.model import Child, Loaded, Step
+from probe.starter.launchers import caution
+from receipts.errors import InputError
+from receipts.store import store_folder
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.epilog = (
+        "Prints each plan's SHA-256, for `run --plan-sha256`. What a run would lack on this "
+        "machine, such as a program or a secret's variable, is a note and not an error."
+    )
+    parser.add_argument("plans", nargs="+", metavar="PLAN.toml", help="the plans to validate")
+
+
+def main(arguments: argparse.Namespace) -> int:
+    errors = []
+    for path in arguments.plans:
+        try:
+            loaded = _validate(path)
+        except InputError as error:
+            errors.append(str(error))
+            continue
+        print(printable(f"{path}: valid plan {loaded.plan.name}, {_size(loaded)}"))
+        print(f"  SHA-256: {loaded.sha256}")
+        for note in dict.fromkeys(_notes(loaded)):
+            print(printable(f"  Note: {note}"))
+    sys.stdout.flush()
+    if errors:
+        raise InputError("\ngenesis-probe: ".join(errors))
+    return 0
+
+
+def _validate(path: str) -> Loaded:
+    loaded = load(path)
+    try:
+        bind(loaded, str(store_folder()), (), need_secrets=False)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    return loaded
+
+
+def _size(loaded: Loaded) -> str:
+    plan = loaded.plan
+    counts = (
+        (len(plan.children), "child", "children"),
+        (len(plan.steps), "step", "steps"),
+        (len(plan.allow), "allowance", "allowances"),
+    )
+    return ", ".join(f"{count} {one if count == 1 else many}" for count, one, many in counts)
+
+
+def _notes(loaded: Loaded) -> Iterator[str]:
+    plan = loaded.plan
+    variables = [secret.from_env for secret in plan.secrets.values() if secret.from_env]
+    if unset := [variable for variable in variables if variable not in os.environ]:
+        yield f"set {', '.join(unset)} before a run."
+    else:
+        try:
+            bind(loaded, str(store_folder()), ())
+        except InputError as error:
+            yield f"{error}."
+    for name, table in plan.actors.items():
+        if table.command and (missing := _missing_program(loaded, table)):
+            yield f"{name} runs `{missing}`, which is missing or not executable here."
+        if table.command and (warning := caution(table.command)):
+            yield f"{name}: {warning}"
+    if not plan.steps and not any(child.expect_files for child in plan.children.values()):
+        yield "with no step and no `expect_files`, a stack that does nothing would pass."
+
+
+def _missing_program(loaded: Loaded, table: Child | Step) -> str | None:
+    """Only a program whose place is known before the root exists can be missed."""
+    assert table.command
+    path = table.env.get("PATH", os.environ.get("PATH", os.defpath))
+    given = [table.command[0], path]
+    if "/" in given[0] and not given[0].startswith(("/", "{")):
+        given[0] = f"{table.cwd or '{root}'}/{given[0]}"
+    static = (*placeholders.STATIC, "var.")
+    if not all(name.startswith(static) for name in placeholders.names_in(given)):
+        return None
+    program, path = placeholders.expand(
+        given, lambda name: placeholders.static_value(name, loaded.folder, loaded.plan.vars)
+    )
+    in_root = "/" in program and not os.path.isabs(program)
+    return None if in_root or shutil.which(program, path=path) else str(program)

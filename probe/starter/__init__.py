@@ -1,0 +1,1 @@
+"""The first plan that `init` writes, from a command or from an MCP client's configuration."""

@@ -1,0 +1,28 @@
+"""Launchers that do not work in a fresh home without a network, and what to do instead."""
+
+import os
+from collections.abc import Sequence
+
+_NO_NETWORK = "cannot download in a run, which has a fresh home and no network"
+_NPM = f"{_NO_NETWORK}. Install the package first (`npm install`) in the folder that `cwd` names."
+_PIP = f"{_NO_NETWORK}. Install the package first, and run its own command."
+_DAEMON = "hands the work to a daemon, where nothing is observed. Run the program itself."
+_CAUTIONS = {
+    ("npx",): _NPM,
+    ("bunx",): _NPM,
+    ("pnpm", "dlx"): _PIP,
+    ("yarn", "dlx"): _PIP,
+    ("uvx",): _PIP,
+    ("uv", "tool"): _PIP,
+    ("pipx", "run"): _PIP,
+    ("docker",): _DAEMON,
+    ("podman",): _DAEMON,
+}
+
+
+def caution(command: Sequence[str]) -> str | None:
+    words = (os.path.basename(command[0]), *command[1:2])
+    for start, text in _CAUTIONS.items():
+        if words[: len(start)] == start:
+            return f"`{' '.join(start)}` {text}"
+    return None

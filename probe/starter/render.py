@@ -1,0 +1,132 @@
+"""The text of a first plan. Each commented key is valid once its `# ` is removed."""
+
+import re
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+import orjson
+
+from probe.starter.draft import Program
+from receipts.errors import InputError
+
+WIDTH = 100
+
+
+class Outline(NamedTuple):
+    name: str
+    #: Each secret, and whether the variable of its name supplies it.
+    secrets: Mapping[str, bool]
+    servers: Sequence[Program]
+    steps: Sequence[Program]
+    protect: Sequence[str] = ()
+    writable: Sequence[str] = ()
+    remarks: Sequence[str] = ()
+
+
+def render(outline: Outline) -> str:
+    blocks = [_head(outline), *(_secret(*item) for item in outline.secrets.items())]
+    blocks += [*map(_server, outline.servers), *map(_step, outline.steps)]
+    if outline.servers:
+        blocks.append(_example_calls(outline.servers[0].name))
+    blocks += map(_allowance, outline.writable)
+    blocks.append(_examples((*outline.servers, *outline.steps)[0].name))
+    return "\n\n".join("\n".join(block) for block in blocks) + "\n"
+
+
+def _head(outline: Outline) -> Iterator[str]:
+    yield from _comment(
+        "A plan for genesis-probe. `genesis-probe check FILE` validates it, and `genesis-probe run "
+        "FILE` runs it. Programs may write only under {root}, a folder that is erased afterwards; "
+        "HOME and TMPDIR point into it. {plan_dir} is the folder of this file."
+    )
+    yield from ("version = 1", f"name = {_quote(outline.name)}", "")
+    yield from _comment("Real state that no program may even read.")
+    yield f"protect = {_list(outline.protect)}" if outline.protect else '# protect = ["~/.ssh"]'
+    for remark in outline.remarks:
+        yield from ("", *_comment(remark))
+
+
+def _secret(name: str, supplied: bool) -> Iterator[str]:
+    if supplied:
+        yield from _comment(f"Set {name} before a run. The run fails if its value leaks.")
+    else:
+        yield from _comment(
+            "This value may be a secret, so it was not copied: each run makes one up, and fails if "
+            f"it leaks. For the real one, set {name} and enable `from_env`. If it is no secret, "
+            "write it where the plan uses it."
+        )
+    yield f"[secrets.{name}]"
+    yield f"{'' if supplied else '# '}from_env = {_quote(name)}"
+
+
+def _server(program: Program) -> Iterator[str]:
+    yield f"[children.{program.name}]"
+    yield from _process(program)
+    yield 'mcp = "stdio"'
+
+
+def _step(program: Program) -> Iterator[str]:
+    yield from ("[[steps]]", f"name = {_quote(program.name)}")
+    yield from _process(program)
+    yield '# expect = "text that its output must hold"'
+
+
+def _process(program: Program) -> Iterator[str]:
+    for note in program.notes:
+        yield from _comment(note)
+    yield f"command = {_list(program.command)}"
+    yield f"cwd = {_quote(program.cwd)}  # readable, not writable; the default is {{root}}/work"
+    yield from _comment("Only PATH, LANG, LC_*, TERM, TZ and VIRTUAL_ENV are inherited.")
+    for name, value in program.env.items():
+        key = name if re.fullmatch("[A-Za-z0-9_-]+", name) else _quote(name)
+        yield f"env.{key} = {_quote(value)}"
+    if not program.env:
+        yield '# env.DATA_DIR = "{root}/work/data"'
+    yield from _comment("Files that must be in the root at the end, so that an idle run fails.")
+    yield '# expect_files = ["work/data/*"]'
+
+
+def _example_calls(name: str) -> Iterator[str]:
+    yield from _comment(
+        "As it stands, a run starts each server and shakes hands. Most write only when a tool is "
+        "called, so add steps. If `tools` is wrong, the private report shows the real list."
+    )
+    yield from ("# [[steps]]", f"# mcp = {_quote(name)}", '# tools = ["add_note"]')
+    yield from ('# call = "add_note"', '# arguments = { text = "hello" }', '# expect = "hello"')
+
+
+def _allowance(path: str) -> Iterator[str]:
+    yield from ("[[allow]]", f"write = {_quote(path)}")
+    yield 'reason = "given with --allow-write"  # say why; the receipt shows this'
+
+
+def _examples(name: str) -> Iterator[str]:
+    yield from _comment("What the root starts with: `from` a file or folder, or else `text`.")
+    yield from ("# [[fixtures]]", '# text = "hello"', '# to = "work/input.txt"', "")
+    yield from _comment(
+        "An exception, shown in the receipt. After a failure, `run --private-report -` prints the "
+        "one that would settle it. This one lets the plan run, without evidence, where "
+        "`genesis-probe doctor` gives only level attested."
+    )
+    yield from ("# [[allow]]", f"# unobserved = {_quote(name)}", '# reason = "it does not attest"')
+
+
+def _comment(text: str) -> list[str]:
+    return [f"## {line}" for line in textwrap.wrap(text, WIDTH - 3, break_on_hyphens=False)]
+
+
+def _list(words: Sequence[str]) -> str:
+    line = f"[{', '.join(map(_quote, words))}]"
+    fits = len(line) <= WIDTH - len("command = ")
+    return line if fits else "[\n" + "".join(f"    {_quote(word)},\n" for word in words) + "]"
+
+
+def _quote(text: str) -> str:
+    """A JSON string is a TOML string, but for the DEL character."""
+    if '"' in text and "'" not in text and text.isprintable():
+        return f"'{text}'"
+    try:
+        return orjson.dumps(text).decode().replace("\x7f", "\\u007f")
+    except orjson.JSONEncodeError:
+        raise InputError("a plan is UTF-8 text, and a word or path given here is not") from None
