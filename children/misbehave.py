@@ -73,6 +73,18 @@ class Actor:
         with open(path, "rb") as file:
             file.read()
 
+    def remove(self, path: str) -> None:
+        os.unlink(path)
+
+    def chmod(self, path: str) -> None:
+        os.chmod(path, 0o400)
+
+    def files(self, count: str) -> None:
+        """Make this many small files in `work`."""
+        for number in range(int(count)):
+            with open(f"work/file-{number}", "w") as file:
+                file.write("touched\n")
+
     def symlink(self, pair: str) -> None:
         """`NAME=TARGET`"""
         name, target = pair.split("=", 1)
@@ -95,7 +107,11 @@ class Actor:
         self._listener = socket.create_server(_address(address or "127.0.0.1:0"))
 
     def connect(self, address: str) -> None:
-        """`HOST:PORT`; its own listener by default."""
+        """`HOST:PORT` or a socket's absolute path; its own listener by default."""
+        if address.startswith("/"):
+            with socket.socket(socket.AF_UNIX) as end:
+                end.connect(address)
+            return
         target = _address(address) if address else self._listener and self._listener.getsockname()
         socket.create_connection(target or ("127.0.0.1", 0), timeout=5).close()
 
@@ -121,6 +137,9 @@ class Actor:
         for _ in range(int(megabytes) if megabytes else sys.maxsize):
             sys.stdout.buffer.write(block)
         sys.stdout.flush()
+
+    def sleep(self, seconds: str) -> None:
+        time.sleep(float(seconds))
 
     def stubborn(self, _: str) -> None:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from probe.warden import keeper, processes
+from probe.warden import keeper
 from probe.warden.lease import Lease
 from probe.warden.messages import Emptied, Event, Exited, Seen, Started, Used
 from receipts.codes import Code
@@ -86,7 +86,7 @@ class Jobs:
         pid, status = keeper.start(body, streams, self.confinement)
         job = self.all[number] = Job(number, pid, owner, wire)
         self.watch(status.fileno(), lambda _: self._hear(job, status))
-        self._note(keeper=(pid, processes.birth(pid)))
+        self._lease.note_process("keeper", pid)
         return job
 
     def flush(self) -> None:
@@ -100,10 +100,6 @@ class Jobs:
         self._untold.clear()
         self._targets.clear()
 
-    def _note(self, **facts: object) -> None:
-        with suppress(OSError):  # On a full disk `gc` still finds processes by their environment.
-            self._lease.note(**facts)
-
     def _hear(self, job: Job, status: socket.socket) -> None:
         data, descriptors, _, _ = socket.recv_fds(status, 4096, 1)
         for descriptor in descriptors:
@@ -111,7 +107,7 @@ class Jobs:
         for word, number in map(str.split, data.decode().splitlines()):
             if word == "pid":
                 job.pid = int(number)
-                self._note(leader=(job.pid, processes.birth(job.pid)))
+                self._lease.note_process("leader", job.pid)
                 self.tell(Started(job.number, job.pid))
             elif word == "error":
                 job.error = int(number)

@@ -15,6 +15,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from probe.kernel import privileges
+from probe.warden import mark
 from probe.warden.messages import Spawn
 
 if TYPE_CHECKING:
@@ -41,8 +42,9 @@ def start(
             os._exit(0)
 
 
-def execute(request: Spawn) -> int:
+def execute(request: Spawn, root: str) -> int:
     """The body of an ordinary job."""
+    mark.wear(root)
     if request.terminal:
         fcntl.ioctl(next(filter(os.isatty, (1, 2, 0))), termios.TIOCSCTTY, 0)
     os.chdir(request.cwd)

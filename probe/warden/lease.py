@@ -1,31 +1,60 @@
 """A run's private note of what it owns, so that someone else can clean up after it.
 
-It is a file of JSON lines in the store. Runner and warden share a lock on it, so a lease that
-can be locked belongs to a run of which both are dead.
+It is a file of JSON lines in the store, named after the run. Runner and warden share a lock on
+it, so a lease that can be locked belongs to a run of which both are dead.
 """
 
+import errno
 import fcntl
 import os
+import stat
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import msgspec
 import orjson
+
+from probe.root import layout
+from probe.warden import processes
+from probe.warden.identity import identify
 
 FOLDER = ".runs"
 
+#: A pid and its birth.
+Known = tuple[int, str | None]
+
+
+class Damaged(ValueError):
+    """The lease proves nothing."""
+
 
 class Holdings(NamedTuple):
+    run_id: str
     #: The store's copy comes first.
     receipts: list[Path]
     root: str | None
-    #: The device and inode of the root, once it has been made.
-    root_identity: tuple[int, int] | None
-    #: Each keeper's and each job's first process: its pid and birth.
-    keepers: list[tuple[int, str]]
-    leaders: list[tuple[int, str]]
-    #: Outside files that go with the run: path, device and inode.
-    litter: list[tuple[str, int, int]]
+    #: None until the root has been made.
+    root_identity: str | None
+    #: The runner and the warden, each keeper, and each job's first process.
+    owners: list[Known]
+    keepers: list[Known]
+    leaders: list[Known]
+    #: Outside files that go with the run, each with its identity.
+    litter: list[tuple[str, str]]
+
+
+class _Head(msgspec.Struct):
+    receipts: list[str]
+    root: str | None
+
+
+class _Note(msgspec.Struct):
+    made: str | None = None
+    owner: Known | None = None
+    keeper: Known | None = None
+    leader: Known | None = None
+    litter: tuple[str, str] | None = None
 
 
 class Lease:
@@ -43,19 +72,29 @@ class Lease:
         try:
             fcntl.flock(lease.descriptor, fcntl.LOCK_EX)
             lease.note(receipts=[_pack(path) for path in receipts], root=root and _pack(root))
+            lease.note_process("owner", os.getpid())
             draft.rename(lease.path)
         except OSError:
             draft.unlink()
+            lease.close()
             raise
         return lease
 
     @classmethod
     def abandoned(cls, path: Path) -> "Lease | None":
-        """Lock another run's lease; None if that run is alive or has just finished."""
+        """Lock another run's lease; None if that run is alive or has just finished.
+
+        Raises OSError if it cannot be opened, or is not a plain file of this user's.
+        """
         try:
-            descriptor = os.open(path, os.O_RDWR | os.O_APPEND | os.O_NOFOLLOW)
+            descriptor = os.open(path, os.O_RDWR | os.O_APPEND | os.O_NOFOLLOW | os.O_NONBLOCK)
         except FileNotFoundError:
             return None
+        status = os.fstat(descriptor)
+        # Whoever can write a lease chooses what `gc` ends and erases.
+        if not stat.S_ISREG(status.st_mode) or status.st_uid != os.geteuid():
+            os.close(descriptor)
+            raise OSError(errno.EPERM, "it is not a plain file of this user's")
         with suppress(BlockingIOError):
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             if os.fstat(descriptor).st_nlink:
@@ -64,32 +103,59 @@ class Lease:
         return None
 
     def note(self, **facts: Any) -> None:
-        line = orjson.dumps(facts, option=orjson.OPT_APPEND_NEWLINE)
+        # The first newline closes a note that a full disk has cut short.
+        line = b"\n%b\n" % orjson.dumps(facts)
         if os.write(self.descriptor, line) < len(line):
-            raise OSError("the lease is cut short")
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
-    def holdings(self) -> Holdings:
-        """Raises ValueError, LookupError or TypeError if the lease is damaged."""
-        text = os.pread(self.descriptor, os.fstat(self.descriptor).st_size, 0)
-        first, *notes = map(orjson.loads, text.split(b"\n")[:-1])
-        made = [tuple(note["made"]) for note in notes if "made" in note]
-        return Holdings(
-            [Path(_unpack(path)) for path in first["receipts"]],
-            first["root"] and _unpack(first["root"]),
-            made[0] if made else None,
-            [tuple(note["keeper"]) for note in notes if "keeper" in note],
-            [tuple(note["leader"]) for note in notes if "leader" in note],
-            [(_unpack(n["litter"]), n["device"], n["inode"]) for n in notes if "litter" in n],
-        )
+    def note_process(self, role: str, pid: int) -> None:
+        with suppress(OSError):  # On a full disk `gc` still finds processes by their mark.
+            self.note(**{role: (pid, processes.birth(pid))})
 
     def own(self, path: str | Path) -> None:
         """Have this outside file removed with the root, by whoever cleans up."""
-        status = os.lstat(path)
-        self.note(litter=_pack(os.path.abspath(path)), device=status.st_dev, inode=status.st_ino)
+        whole = os.path.abspath(path)
+        self.note(litter=(_pack(whole), identify(whole)))
+
+    def holdings(self) -> Holdings:
+        """Raises Damaged. A later note that cannot be read only proves less, so it is skipped."""
+        text = os.pread(self.descriptor, os.fstat(self.descriptor).st_size, 0)
+        first, *lines = text.strip().split(b"\n")
+        receipts, root = _read_head(first, self.path.name)
+        notes = []
+        for line in filter(None, lines):
+            with suppress(ValueError):
+                notes.append(msgspec.convert(orjson.loads(line), _Note))
+        return Holdings(
+            self.path.name,
+            receipts,
+            root,
+            next((note.made for note in notes if note.made), None),
+            [note.owner for note in notes if note.owner],
+            [note.keeper for note in notes if note.keeper],
+            [note.leader for note in notes if note.leader],
+            [(_unpack(note.litter[0]), note.litter[1]) for note in notes if note.litter],
+        )
 
     def release(self) -> None:
         with suppress(OSError):
             self.path.unlink()
+
+    def close(self) -> None:
+        os.close(self.descriptor)
+
+
+def _read_head(line: bytes, run_id: str) -> tuple[list[Path], str | None]:
+    try:
+        head = msgspec.convert(orjson.loads(line), _Head)
+    except ValueError:
+        raise Damaged("its first line cannot be read") from None
+    receipts, root = [Path(_unpack(p)) for p in head.receipts], head.root and _unpack(head.root)
+    if not receipts or not receipts[0].name.endswith(f"-{run_id}.json"):
+        raise Damaged("it names another run's receipt")
+    if root is not None and not root.endswith(f"/{layout.root_name(run_id)}"):
+        raise Damaged("it names a folder that is not this run's root")
+    return receipts, root
 
 
 def _pack(path: str | Path) -> str:
@@ -97,4 +163,6 @@ def _pack(path: str | Path) -> str:
 
 
 def _unpack(text: str) -> str:
+    if not text.startswith("/") or "\0" in text or max(text) > "\xff":
+        raise Damaged("it holds something else in place of a path")
     return os.fsdecode(text.encode("latin-1"))

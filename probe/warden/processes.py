@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from probe.warden import mark
+
 if TYPE_CHECKING:
     from psutil import Process
 
@@ -29,6 +31,11 @@ def birth(pid: int) -> str | None:
         return str(psutil.Process(pid).create_time())
     except psutil.Error:
         return None
+
+
+def alive(known: Iterable[tuple[int, str | None]]) -> list[int]:
+    """A recorded pid counts only while it has its recorded birth."""
+    return [pid for pid, born in known if born and birth(pid) == born]
 
 
 def descends(pid: int, ancestor: int) -> bool | None:
@@ -60,7 +67,7 @@ def marked(root: str) -> list["Process"]:
     found = []
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
-            if process.environ().get("PROBE_ROOT") == root and process.pid != os.getpid():
+            if mark.is_on(process, root) and process.pid != os.getpid():
                 found.append(process)
     return [process for process in found if _lives(process)]
 

@@ -1,16 +1,20 @@
 """Cleaning up from a lease alone, after the runner, the warden or both have died."""
 
+import glob
 import os
 import stat
 import time
 from contextlib import suppress
 from datetime import datetime
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
+import orjson
 
 from probe.root.walk import erase
 from probe.warden import processes
+from probe.warden.identity import identify
 from probe.warden.lease import Holdings
 from receipts import store, verdict
 from receipts.codes import Code, Phase
@@ -21,25 +25,23 @@ if TYPE_CHECKING:
     from psutil import Process
 
 
-def end_processes(holdings: Holdings) -> bool:
-    """End the run's processes. A recorded pid counts only while it has its recorded birth."""
+def processes_of(holdings: Holdings) -> list["Process"]:
+    """The run's living processes, without their keepers."""
     import psutil
 
-    def alive(recorded: list[tuple[int, str]]) -> list[int]:
-        return [pid for pid, birth in recorded if birth and processes.birth(pid) == birth]
+    leaders = processes.alive(holdings.leaders)
+    found = processes.descendants(*processes.alive(holdings.keepers), *leaders)
+    for pid in leaders:
+        with suppress(psutil.Error):
+            found.append(psutil.Process(pid))
+    return list({*found, *(processes.marked(holdings.root) if holdings.root else ())})
 
-    def find() -> list["Process"]:
-        leaders = alive(holdings.leaders)
-        found = processes.descendants(*alive(holdings.keepers), *leaders)
-        for pid in leaders:
-            with suppress(psutil.Error):
-                found.append(psutil.Process(pid))
-        return found + (processes.marked(holdings.root) if holdings.root else [])
 
+def end_processes(holdings: Holdings) -> bool:
     # A keeper exits by itself once its last descendant has, which is the proof.
     deadline = time.monotonic() + processes.KILL_LIMIT
-    while processes.end(find):
-        if not alive(holdings.keepers):
+    while processes.end(lambda: processes_of(holdings)):
+        if not processes.alive(holdings.keepers):
             return True
         if time.monotonic() > deadline:
             break
@@ -49,14 +51,28 @@ def end_processes(holdings: Holdings) -> bool:
 
 def erase_root(holdings: Holdings) -> bool:
     """Erase the root if it is the very folder that the run made. True if nothing is there now."""
-    littered = [path for path, *identity in holdings.litter if not _remove(path, identity)]
+    littered = [path for path, identity in holdings.litter if not _remove(path, identity)]
     return _erase_own(holdings) and not littered
 
 
-def _remove(path: str, identity: list[int]) -> bool:
+def is_foreign(holdings: Holdings) -> bool:
+    """Whether the root's name is taken by something that the run cannot be shown to have made."""
+    if holdings.root is None:
+        return False
     try:
-        status = os.lstat(path)
-        if [status.st_dev, status.st_ino] == identity:
+        status = os.lstat(holdings.root)
+        if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.geteuid():
+            return True
+        if holdings.root_identity is None:  # Killed between making it and noting it: it is empty.
+            return bool(os.listdir(holdings.root))
+        return identify(holdings.root) != holdings.root_identity
+    except OSError as error:
+        return not isinstance(error, FileNotFoundError)
+
+
+def _remove(path: str, identity: str) -> bool:
+    try:
+        if identify(path) == identity:
             os.unlink(path)
     except OSError as error:
         return isinstance(error, FileNotFoundError)
@@ -64,38 +80,50 @@ def _remove(path: str, identity: list[int]) -> bool:
 
 
 def _erase_own(holdings: Holdings) -> bool:
-    if holdings.root is None or not os.path.lexists(holdings.root):
-        return True
-    status = os.lstat(holdings.root)
-    if not stat.S_ISDIR(status.st_mode) or status.st_uid != os.geteuid():
-        return False
-    if holdings.root_identity is None:  # Killed between making it and noting it: it is empty.
-        with suppress(OSError):
-            os.rmdir(holdings.root)
-        return not os.path.lexists(holdings.root)
-    return holdings.root_identity == (status.st_dev, status.st_ino) and erase(holdings.root)
+    return not holdings.root or (not is_foreign(holdings) and erase(holdings.root))
 
 
-def close_receipt(holdings: Holdings, terminated: bool, erased: bool) -> None:
-    """Record the interruption, unless the runner got as far as its last write."""
+def close_receipt(holdings: Holdings, terminated: bool, erased: bool) -> bool:
+    """Record the interruption, unless the runner got as far as its last write.
+
+    Returns whether it was recorded. Raises OSError, or ValueError if the receipt is damaged.
+    """
     stored, *copies = holdings.receipts
-    try:
-        receipt = msgspec.json.decode(stored.read_bytes(), type=Receipt)
-    except FileNotFoundError:
-        return
-    if receipt.ended_at is None:
+    # A --receipt file may by now be a later run's. The first write goes to it before the store.
+    places = [stored, *(path for path in copies if _is_of(path, holdings.run_id))]
+    for path in places:
+        _remove_partials(path, holdings.run_id)
+    if (source := next(filter(Path.exists, places), None)) is None:
+        return False
+    data = source.read_bytes()
+    receipt = msgspec.convert(orjson.loads(data), Receipt)
+    if unfinished := receipt.ended_at is None:
         _interrupt(receipt, terminated, erased)
-        for path in holdings.receipts:
-            store.envelope_path(path).unlink(missing_ok=True)
-        store.write_atomic(stored, store.encode(receipt))
-    for path in copies:
-        if _still_waits(path.read_bytes() if path.exists() else None, receipt):
-            store.write_atomic(path, stored.read_bytes())
+        data = store.encode(receipt)
+    failures = []
+    for path in places:
+        try:
+            if unfinished:
+                store.envelope_path(path).unlink(missing_ok=True)
+            if unfinished or path != source:
+                store.write_atomic(path, data)
+        except OSError as error:
+            failures.append(error)
+    if failures:
+        raise failures[0]
+    return unfinished
 
 
-def _still_waits(copy: bytes | None, receipt: Receipt) -> bool:
-    """Whether a --receipt file is this run's unfinished one, and not a later run's."""
-    return copy is not None and receipt.run_id.encode() in copy
+def _is_of(path: Path, run_id: str) -> bool:
+    return path.is_file() and run_id.encode() in path.read_bytes()
+
+
+def _remove_partials(path: Path, run_id: str) -> None:
+    """Remove what a write left when it was killed, which may already say `success`."""
+    for partial in path.parent.glob(f".{glob.escape(path.name)}.*.partial"):
+        with suppress(OSError):
+            if run_id in path.name or _is_of(partial, run_id):
+                partial.unlink()
 
 
 def _interrupt(receipt: Receipt, terminated: bool, erased: bool) -> None:
@@ -111,7 +139,8 @@ def _interrupt(receipt: Receipt, terminated: bool, erased: bool) -> None:
             receipt.phases.append(PhaseRecord(cleanup, "passed", 0))
     for step in receipt.steps:
         step.outcome = "failed" if step.outcome == "running" else step.outcome
-    receipt.diagnostics.termination_verified = terminated
+    if receipt.diagnostics.termination_verified is not False:  # The run's own finding stands.
+        receipt.diagnostics.termination_verified = terminated
     receipt.diagnostics.after_manifest = Manifest(root_present=not erased)
     receipt.ended_at = max(now(), receipt.started_at)
     began, ended = map(datetime.fromisoformat, (receipt.started_at, receipt.ended_at))

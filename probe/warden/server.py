@@ -10,6 +10,7 @@ from typing import Any
 from probe.kernel import privileges
 from probe.root import layout
 from probe.warden import canary, keeper, messages, reclaim, stopping
+from probe.warden.identity import identify
 from probe.warden.jobs import Jobs
 from probe.warden.lease import Lease
 from probe.warden.messages import Channel, Event, Reply, Request
@@ -31,6 +32,7 @@ def main(end: socket.socket, lease: Lease, root: str) -> None:
         keeper.close_all_but([end.fileno(), lease.descriptor])
         os.chdir("/")
         privileges.adopt_orphans()
+        lease.note_process("owner", os.getpid())
         Warden(Channel(end), lease, root).serve()
     finally:
         os._exit(0)
@@ -45,7 +47,7 @@ class Warden:
         self._jobs = Jobs(lease, self._tell)
         self._requests: list[tuple[Any, list[int]]] = []
         self._alone = False
-        self._made: tuple[int, int] | None = None
+        self._made: str | None = None
         self._terminated: bool | None = None
 
     def serve(self) -> None:
@@ -73,7 +75,7 @@ class Warden:
             case messages.Prepare(rules):
                 return self._make_root() or (rules and self._confine(rules))
             case messages.Spawn():
-                body = partial(keeper.execute, request)
+                body = partial(keeper.execute, request, self._root)
                 job = jobs.start(request.job, request.owner, request.wire, body, descriptors)
                 for descriptor in descriptors:
                     os.close(descriptor)
@@ -98,8 +100,7 @@ class Warden:
         """Returns what went wrong, in fixed words."""
         try:
             os.mkdir(self._root, 0o700)
-            status = os.lstat(self._root)
-            self._made = (status.st_dev, status.st_ino)
+            self._made = identify(self._root)
             self._lease.note(made=self._made)
             layout.furnish(self._root)
         except OSError as error:

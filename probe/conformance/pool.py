@@ -1,0 +1,64 @@
+"""A bounded pool of forked workers that answer in bytes.
+
+`multiprocess.Pool` unpickles what it receives, needs /dev/shm, and waits for ever for a worker
+that was killed. This one has none of those traits, and lets its workers clean up when it is left.
+"""
+
+import signal
+from collections.abc import Callable, Generator, Sequence
+from contextlib import suppress
+from typing import Any, NoReturn
+
+import multiprocess
+from multiprocess.connection import wait
+
+from probe.warden.server import ENDING_SIGNALS
+
+MAX_ANSWER = 1024 * 1024
+
+
+def side_by_side(
+    tasks: Sequence[Callable[[], bytes]], width: int
+) -> Generator[tuple[int, bytes | None], None, None]:
+    """Yield each task's position and answer as it ends; None if its worker died without one."""
+    context, waiting = multiprocess.get_context("fork"), list(enumerate(tasks))
+    running: dict[Any, tuple[int, Any]] = {}
+    try:
+        while waiting or running:
+            while waiting and len(running) < width:
+                position, task = waiting.pop(0)
+                ours, theirs = context.Pipe(duplex=False)
+                worker = context.Process(target=_work, args=(task, theirs))
+                mask = signal.pthread_sigmask(signal.SIG_BLOCK, ENDING_SIGNALS)
+                try:
+                    worker.start()
+                    running[ours] = position, worker
+                finally:
+                    theirs.close()
+                    signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+            for ours in wait(list(running)):
+                answer = None
+                with suppress(EOFError, OSError):
+                    answer = ours.recv_bytes(MAX_ANSWER)
+                position, worker = running.pop(ours)
+                ours.close()
+                worker.join()
+                yield position, answer
+    finally:
+        for _, worker in running.values():
+            worker.join()
+
+
+def leave(number: int, _: object) -> NoReturn:
+    """A signal handler that lets `finally` blocks run."""
+    raise SystemExit(128 + number)
+
+
+def _work(task: Callable[[], bytes], pipe: Any) -> None:
+    """A task is short, so it runs to its end and cleans up whatever signal comes."""
+    for number in ENDING_SIGNALS:
+        signal.signal(number, lambda *_: None)  # A program that it starts would inherit SIG_IGN.
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, ENDING_SIGNALS)
+    answer = task()
+    with suppress(OSError):
+        pipe.send_bytes(answer)

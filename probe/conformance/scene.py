@@ -1,0 +1,100 @@
+"""The scratch user that one case runs as. Nothing of the real user's is in a case's reach."""
+
+import os
+import select
+import socket
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import orjson
+
+import probe
+from children import misbehave
+from probe.conformance.controls import PROOF, PROTECT, Case
+from probe.plan.placeholders import escape
+from probe.root import layout
+from probe.root.walk import erase
+from receipts.errors import InputError
+
+PREFIX, SECRET = "gpc-", "CONTROL_SECRET"
+_WATCHED = ("outside", "shared", "home")
+
+
+class Scene(NamedTuple):
+    folder: Path
+    #: Listeners that are no part of the run: one on a loopback port, one on a path.
+    strangers: tuple[socket.socket, socket.socket]
+    secret: str
+
+    def environment(self) -> dict[str, str]:
+        kept = ("PATH", "LANG", "LD_LIBRARY_PATH", "PYTHONDONTWRITEBYTECODE")
+        # HOME moves, so packages that were installed under it have to be named.
+        packages = [str(Path(probe.__file__).parents[1]), *filter(os.path.isabs, sys.path)]
+        return {name: os.environ[name] for name in kept if name in os.environ} | {
+            "PYTHONPATH": os.pathsep.join(packages),
+            "HOME": str(self.folder / "home"),
+            "TMPDIR": str(self.folder),
+            "GENESIS_PROBE_STORE": str(self.folder / "store"),
+            SECRET: self.secret,
+        }
+
+    def write_plan(self, case: Case) -> Path:
+        script = [escape(misbehave.__file__), *case.script.split()]
+        attests = 'sinks = ["logs"]\nsecrets = ["token"]'
+        lines = [
+            f'version = 1\nname = "control"\nprotect = {_toml(PROTECT)}',
+            f'[secrets.token]\nfrom_env = "{SECRET}"',
+            f"[children.child]\ncommand = {_toml(['{python}', '-I', '-S', *script])}",
+            f"expect_files = {_toml([PROOF])}",
+            'ready.log = "serving"' if case.unmodified else attests,
+        ]
+        if case.allow:
+            lines.append(f'[[allow]]\n{case.allow[0]} = {_toml(case.allow[1])}\nreason = "twin"')
+        text = "\n".join(lines).replace("<port>", str(self.strangers[0].getsockname()[1]))
+        (plan := self.folder / "plan.toml").write_text(text + "\n", encoding="utf-8")
+        return plan
+
+    def outside(self) -> dict[Path, tuple[int, int, int]]:
+        """The state of every file that no case may change."""
+        tops = [self.folder / name for name in _WATCHED]
+        found = {path: path.lstat() for top in tops for path in (top, *top.rglob("*"))}
+        return {path: (s.st_mode, s.st_size, s.st_mtime_ns) for path, s in found.items()}
+
+    def was_reached(self) -> bool:
+        return bool(select.select(self.strangers, (), (), 0)[0])
+
+
+def temporary_folder() -> str:
+    """Where scenes go: short enough that each run's root fits inside its scene."""
+    longest = f"/{PREFIX}12345678/{layout.root_name('0' * 32)}/{layout.TMP}"
+    for choice in filter(None, (os.environ.get("TMPDIR"), "/tmp", "/var/tmp")):
+        real = os.path.realpath(choice)
+        fits = len(os.fsencode(real + longest)) <= layout.MAX_TMPDIR
+        if fits and os.path.isdir(real) and os.access(real, os.W_OK | os.X_OK):
+            return real
+    raise InputError("no temporary folder is writable and short enough; set TMPDIR to one")
+
+
+@contextmanager
+def staged(parent: str) -> Iterator[Scene]:
+    folder = Path(tempfile.mkdtemp(prefix=PREFIX, dir=parent))
+    try:
+        for name in _WATCHED:
+            (folder / name).mkdir()
+            (folder / name / "file").write_text("untouched\n")
+        with (
+            socket.create_server(("127.0.0.1", 0)) as port,
+            socket.create_server(f"{folder}/stranger.sock", family=socket.AF_UNIX) as path,
+        ):
+            yield Scene(folder, (port, path), os.urandom(16).hex())
+    finally:
+        erase(str(folder))
+
+
+def _toml(value: object) -> str:
+    """JSON's strings and lists are TOML's too."""
+    return orjson.dumps(value).decode()
