@@ -1,7 +1,6 @@
 """A child's environment is built from a short list of what may pass, never from what may not."""
 
 import os
-import shlex
 from collections.abc import Mapping
 
 from probe.containment import within
@@ -14,6 +13,9 @@ CACHES = {
     "RUFF_CACHE_DIR": "ruff",
     "HYPOTHESIS_STORAGE_DIRECTORY": "hypothesis",
     "npm_config_cache": "npm",
+    # pytest's default cache follows this. `-o cache_dir` would break a strict suite that has
+    # turned the cache plugin off, because the option is then unknown.
+    "TOX_ENV_DIR": "pytest",
 }
 #: Switches for writes and update checks that nobody asked for.
 QUIET = {
@@ -33,6 +35,4 @@ def build(root: str, cwd: str, own: Mapping[str, str]) -> dict[str, str]:
     # Git must not climb from the root into a checkout that happens to hold it.
     env["GIT_CEILING_DIRECTORIES"] = os.path.dirname(root) if within(cwd, root) else root
     env |= {**QUIET, **own, "PROBE_ROOT": root}
-    pytest_cache = shlex.join(["-o", f"cache_dir={cache}/pytest"])
-    env["PYTEST_ADDOPTS"] = f"{pytest_cache} {own.get('PYTEST_ADDOPTS', '')}".rstrip()
     return env
