@@ -14,6 +14,12 @@ find_python() {
 }
 
 use_venv() {
+    install_pins "$1"
+    # Children cannot write bytecode outside the root, so without this each would compile anew.
+    "$venv/bin/python" -m compileall -q "$top/probe" "$top/children" "$top/receipts" >&2 || true
+}
+
+install_pins() {
     wanted=$({ echo "$top"; cat "$top"/scripts/pins*.txt "$top/pyproject.toml"; } | cksum)
     [ "$(cat "$venv/.$1" 2>/dev/null)" = "$wanted" ] && return
     echo "Setting up .venv from scripts/$1 ..." >&2

@@ -1,0 +1,159 @@
+"""The speed targets. Rivals run in turn, round after round, and their medians are compared.
+
+Everything runs in a loopback-only namespace. The probe runs at level `confined`. A run that
+fails ends the benchmark; a missed target is reported, and is no failure.
+"""
+
+import argparse
+import os
+import shlex
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from tests.support import namespace
+
+HERE = Path(__file__).resolve().parent
+TOOLS = HERE.parents[1] / ".tools"
+PROBE = str(Path(sys.executable).with_name("genesis-probe"))
+RUN = [PROBE, "run", "--level", "confined", "--"]
+TRACED = "%file,%network,fchmod,fchown,fsetxattr,fremovexattr"
+STRACE = ["strace", "-f", "--seccomp-bpf", "-o", os.devnull, "-e", f"trace={TRACED}"]
+CREATE = """
+import os, tempfile
+os.chdir(tempfile.mkdtemp())
+for number in range({}):
+    os.close(os.open(str(number), os.O_WRONLY | os.O_CREAT))
+"""
+
+Command = list[str]
+
+
+class Row(NamedTuple):
+    what: str
+    ours: float
+    theirs: float
+    target: float
+
+
+class Bench:
+    def __init__(self, scratch: Path, rounds: int) -> None:
+        self.scratch, self.rounds, self.tmp = scratch, rounds, scratch / "tmp"
+        self.env = {
+            "PATH": os.environ["PATH"],
+            "LANG": "C.UTF-8",
+            "HOME": str(scratch),
+            "TMPDIR": str(self.tmp),
+            "PYTHONDONTWRITEBYTECODE": "1",
+            "GENESIS_PROBE_STORE": str(scratch / "store"),
+        }
+
+    def race(self, *commands: Command, cwd: Path | None = None, factor: int = 1) -> list[float]:
+        """The median seconds of each command. The first round only warms the caches."""
+        times: list[list[float]] = [[] for _ in commands]
+        for _ in range(self.rounds * factor + 1):
+            for command, seconds in zip(commands, times, strict=True):
+                seconds.append(self._time(command, cwd or self.scratch))
+        return [statistics.median(seconds[1:]) for seconds in times]
+
+    def sandboxed(self, command: Command) -> Command:
+        package = TOOLS / "sandbox-runtime/node_modules/@anthropic-ai/sandbox-runtime"
+        line = shlex.join(["env", f"TMPDIR={self.tmp}", *command])
+        return ["node", str(HERE / "sandboxed.mjs"), str(package), str(self.tmp), line]
+
+    def _time(self, command: Command, cwd: Path) -> float:
+        self.tmp.mkdir()
+        began = time.perf_counter()
+        done = subprocess.run(
+            command, cwd=cwd, env=self.env, stdin=subprocess.DEVNULL, capture_output=True
+        )
+        seconds = time.perf_counter() - began
+        if done.returncode:
+            output = (done.stdout + done.stderr).decode(errors="replace")[-3000:]
+            raise SystemExit(f"{shlex.join(command)} failed:\n{output}")
+        shutil.rmtree(self.tmp)
+        return seconds
+
+
+def embedded(bench: Bench) -> Iterator[Row]:
+    rehearse = [PROBE, "rehearse", "--level", "confined"]
+    ours, floor = bench.race(rehearse, [sys.executable, "-c", "import mcp"])
+    yield Row("embedded rehearsal / `import mcp`", ours, floor, 2)
+
+
+def bigdata(bench: Bench) -> Iterator[Row]:
+    neo = ["--neo", str(TOOLS / "neo/package")]
+    rehearse = [PROBE, "rehearse", "--level", "confined", "--app", "bigdata", *neo]
+    ours, floor = bench.race(rehearse, [sys.executable, str(HERE / "floor.py"), *neo])
+    yield Row("BigData rehearsal / its floor", ours, floor, 1.5)
+
+
+def launch(bench: Bench) -> Iterator[Row]:
+    ours, theirs = bench.race([*RUN, "true"], bench.sandboxed(["true"]), factor=3)
+    yield Row("`run -- true` / sandbox-runtime", ours, theirs, 0.5)
+
+
+def files(bench: Bench) -> Iterator[Row]:
+    """Added cost: less the same wrapper's time for no file, and less the bare cost.
+
+    Ours includes listing and erasing the files, which the others leave behind.
+    """
+    work = [[sys.executable, "-I", "-S", "-c", CREATE.format(count)] for count in (10_000, 0)]
+    wrappers: list[Callable[[Command], Command]]
+    wrappers = [list, RUN.__add__, STRACE.__add__, bench.sandboxed]
+    times = bench.race(*(wrap(command) for wrap in wrappers for command in work))
+    bare, ours, strace, sandbox = (a - b for a, b in zip(times[::2], times[1::2], strict=True))
+    yield Row("10,000 files, added / strace", ours - bare, strace - bare, 1)
+    yield Row("10,000 files, added / sandbox-runtime", ours - bare, sandbox - bare, 1)
+
+
+def suite(bench: Bench) -> Iterator[Row]:
+    tests = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
+    bare, ours, start = bench.race(tests, [*RUN, *tests], [*RUN, "true"], cwd=TOOLS / "library")
+    yield Row("click's tests, launch aside / bare", ours - start, bare, 1.15)
+
+
+def store(bench: Bench) -> Iterator[Row]:
+    folders = {count: bench.scratch / f"store-{count}" for count in (10_000, 100)}
+    for count, folder in folders.items():
+        subprocess.run([sys.executable, HERE / "store.py", folder, str(count)], check=True)
+    for words in (["list"], ["show", "latest"]):
+        commands = (
+            ["env", f"GENESIS_PROBE_STORE={folder}", PROBE, "receipts", *words]
+            for folder in folders.values()
+        )
+        many, few = bench.race(*commands, factor=2)
+        yield Row(f"`receipts {' '.join(words)}`, 10,000 / 100 stored", many, few, 2)
+
+
+CASES = {case.__name__: case for case in (embedded, bigdata, launch, files, suite, store)}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="scripts/bench", description=__doc__)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of {', '.join(CASES)}")
+    parser.add_argument("--rounds", type=int, default=7, help="rounds for each case")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.cases) - set(CASES):
+        parser.error(f"unknown case {min(unknown)}")
+    namespace.enter([HERE.parents[1], Path(sys.prefix), Path(sys.base_prefix)])
+    if namespace.MARKER not in os.environ:
+        raise SystemExit("The benchmark needs network and mount namespaces.")
+    print("| Ratio | Ours | Theirs | Measured | Target |\n|---|---|---|---|---|")
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(Path(scratch), arguments.rounds)
+        for name in arguments.cases or CASES:
+            for what, ours, theirs, target in CASES[name](bench):
+                verdict = "met" if ours <= target * theirs else "missed"
+                cells = f"{ours:.3f} s | {theirs:.3f} s | {ours / theirs:.2f} | {target}, {verdict}"
+                print(f"| {what} | {cells} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
