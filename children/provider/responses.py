@@ -55,7 +55,7 @@ def _item(move: Move) -> dict[str, Any]:
     )
     call = {"type": "function_call", "call_id": move.call_id, "name": name}
     if name.startswith("mcp__"):
-        call["namespace"], _, call["name"] = name.rpartition("__")
+        call["namespace"], _, call["name"] = name.replace("-", "_").rpartition("__")
     elif list(arguments) == ["raw"]:
         return call | {"type": "custom_tool_call", "input": arguments["raw"]}
     return call | {"arguments": orjson.dumps(arguments).decode()}

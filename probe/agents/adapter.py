@@ -46,6 +46,9 @@ class Adapter(Protocol):
     #: Machine-wide settings, which the program loads whatever it is told.
     MANAGED: tuple[str, ...]
 
+    def spell(self, name: str) -> str:
+        """A tool's or server's name, or a pattern of one, as the vendor's hook spells it."""
+
     def files(self, setup: Setup) -> dict[str, bytes]:
         """The configuration, by path in the home."""
 

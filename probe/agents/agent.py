@@ -15,6 +15,7 @@ from probe.engine.bootstrap import blocked
 from probe.engine.faults import Fault, Halt
 from probe.engine.open_gate import OpenGate
 from probe.engine.run import Run
+from probe.plan.agent_keys import ToolRules
 from probe.plan.binding import outside_path
 from probe.root import layout
 from receipts import agents
@@ -28,6 +29,9 @@ class Agent:
         self.name, self.child, self._custody = name, run.plan.children[name], custody
         assert self.child.agent and self.child.provider and self.child.tools
         self.adapter, self.rules = adapter_for(self.child.agent), self.child.tools
+        if isinstance(self.rules, ToolRules):
+            allow = [self.adapter.spell(pattern) for pattern in self.rules.allow]
+            self.rules = ToolRules(allow=allow, commands=self.rules.commands)
         self.proxy = custody.proxies[self.child.provider]
         self.home = Path(run.root, f"agent-{name}")
         self.hook_socket = Path(run.root, "hook.sock")
@@ -36,7 +40,7 @@ class Agent:
         self.program = self._find_program(run)
         try:
             self._material = injected.gather(run.loaded, name, [])
-        except InputError as error:
+        except InputError as error:  # It has changed since the plan was bound.
             advice = "A `context` file or `plugins` folder cannot be copied."
             raise blocked(advice, name, str(error)) from None
         self._setup: Setup | None = None

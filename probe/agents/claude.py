@@ -36,6 +36,10 @@ MANAGED: tuple[str, ...] = ("/etc/claude-code", "/Library/Application Support/Cl
 _SETTINGS, _SERVERS, _CONTEXT = "probe-settings.json", "probe-mcp.json", "probe-context.md"
 
 
+def spell(name: str) -> str:
+    return name.replace(".", "_")
+
+
 def files(setup: Setup) -> dict[str, bytes]:
     hook = {"type": "command", "command": setup.hook, "timeout": HOOK_SECONDS}
     settings = {"hooks": {event: [{"hooks": [hook]}] for event in HOOK_EVENTS}}

@@ -8,6 +8,7 @@ import orjson
 
 from probe.agents.adapter import HOOK_EVENTS, HOOK_SECONDS, Setup
 from probe.agents.record import Account, Call, Row, Transcript, rows, text_of
+from probe.agents.toolgate import REASON_LEAD
 
 PROGRAM = "codex"
 PACKAGE = "@openai/codex"
@@ -25,9 +26,9 @@ _FEATURES_OFF = (
     *("apps", "plugins", "remote_plugin", "daemon_auto_start", "daemon_updates", "in_app_updates"),
     *("api_key_model_discovery", "unbounded_connection_retries", "image_generation"),
     *("tool_suggest", "skill_mcp_dependency_install"),
-    # No hook sees what is typed into a terminal, a goal starts turns of its own, and a snapshot
+    # No hook sees what is typed into a terminal, goals and sleep prolong a turn, and a snapshot
     # writes the environment to disk.
-    *("unified_exec_tty", "goals", "shell_snapshot"),
+    *("unified_exec_tty", "goals", "sleep_tool", "shell_snapshot"),
 )
 # No hook fires for these. `exec` and `wait` run a script whose own calls are gated one by one,
 # and without a terminal `write_stdin` can only poll.
@@ -35,6 +36,10 @@ _UNGATED = {"exec", "wait", "write_stdin"}
 _ACTIONS = {"CommandExecution", "McpToolCall", "FileChange", "ImageView", "WebSearch"}
 _BLOCKED = ("Command blocked by PreToolUse hook", "Tool call blocked by PreToolUse hook")
 _REJECTED = ("unsupported ", "failed to parse function arguments", "apply_patch verification fail")
+
+
+def spell(name: str) -> str:
+    return name.replace("-", "_").replace(".", "_")
 
 
 def files(setup: Setup) -> dict[str, bytes]:
@@ -164,13 +169,19 @@ def _calls(turn: list[Row]) -> list[Call]:
                 calls[call] = Call(call, tools.get(call, kind), "ran")
             case {"call_id": call, "output": output} if call not in calls:
                 tool, text = tools.get(call, "unknown"), text_of(output)
-                if text.startswith(_BLOCKED):
+                if text.startswith(_BLOCKED) or (tool in _UNGATED and _hook_failed(text)):
                     calls[call] = Call(call, tool, "blocked")
                 elif tool not in _UNGATED:
                     calls[call] = Call(
                         call, tool, "rejected" if text.startswith(_REJECTED) else "ran"
                     )
     return list(calls.values())
+
+
+def _hook_failed(script_output: str) -> bool:
+    """Whether a script ended on a denial that did not come from the gate."""
+    error = script_output.rpartition("\nScript error:\n")[2]
+    return error.startswith(_BLOCKED) and not error.partition(": ")[2].startswith(REASON_LEAD)
 
 
 def _read_world(result: Account, setup: Setup, world: Row) -> None:
@@ -186,7 +197,7 @@ def _read_world(result: Account, setup: Setup, world: Row) -> None:
     if world.get("plugins_instructions"):
         result.plugins = {"a plugin that the record does not name"}
     if spaces := world.get("tools"):
-        declared = {name.replace("-", "_"): name for name in setup.servers}
+        declared = {spell(name): name for name in setup.servers}
         names = [space.removeprefix("mcp__") for space in spaces if space.startswith("mcp__")]
         result.mcp_servers = {declared.get(name, name): True for name in names}
         result.mcp_servers_complete = False

@@ -85,6 +85,6 @@ def text_of(content: Any) -> str:
 
 def _lenient(line: bytes) -> Any:
     try:
-        return orjson.loads(re.sub(rb"\\u[dD][89a-fA-F]..", rb"\\ufffd", line))
+        return orjson.loads(re.sub(rb"\\u[dD][89a-fA-F][0-9a-fA-F]{2}", rb"\\ufffd", line))
     except orjson.JSONDecodeError:
         return None

@@ -91,18 +91,19 @@ def _provider(plan: Plan, name: str, provider: Provider, allow_remote: bool | No
         refuse(where, "a child's port goes in `upstream` as http://127.0.0.1:{port.NAME}")
     if remote and allow_remote is False:
         refuse(where, "`upstream` is off loopback and may cost money; run with --allow-remote")
-    for holder in _holders(plan, provider.secret):
+    for holder in _holders(plan, provider.secret) if provider.secret else ():
         if holder not in owners:
             refuse(where, f"{holder} is given the real key; give it {{placeholder.{name}}} instead")
 
 
-def _holders(plan: Plan, secret: str | None) -> Iterable[str]:
+def _holders(plan: Plan, secret: str) -> Iterable[str]:
     """The children and steps that the plan hands `secret` to."""
     for name, child in plan.children.items():
-        if secret in child.secrets or f"secret.{secret}" in names_in(child.env):
+        if secret in (*child.secrets, child.bearer) or f"secret.{secret}" in names_in(child.env):
             yield name
     for step in plan.steps:
-        if f"secret.{secret}" in names_in([step.env, step.arguments]):
+        sent = names_in([step.env, step.arguments, step.http, step.headers, step.body])
+        if secret == step.bearer or f"secret.{secret}" in sent:
             yield str(step.name)
 
 
@@ -143,6 +144,8 @@ def _agent(plan: Plan, where: str, child: Child) -> None:
             refuse(
                 where, f"`attach`: agents take only letters, digits, - and _ in a name, not {name}"
             )
+    if len({adapter.spell(name) for name in child.attach}) < len(child.attach):
+        refuse(where, f"`attach` has two names that {child.agent} cannot tell apart")
     for key in ("program", "model", "context", "plugins"):
         _texts(where, key, getattr(child, key), _static(plan))
     _texts(where, "cwd", child.cwd, _static(plan) | {"root"})

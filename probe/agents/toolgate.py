@@ -11,6 +11,8 @@ from probe.plan.agent_keys import ToolRules
 
 #: Both vendors give their shell tool this name in a hook.
 SHELL = "Bash"
+#: Every reason starts with this, which tells the gate's denials from those of a failed hook.
+REASON_LEAD = "The plan "
 
 # Plain characters, escapes and quotes with nothing to expand. A comment could hide a quote.
 _WORD = r"""(?!\#)(?:[^\s;&|<>()$`'"\\\0]|\\.|'[^']*+'|"(?:[^"$`\\]|\\.)*+")++"""

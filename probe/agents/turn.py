@@ -68,6 +68,7 @@ def take(
     agent.record.thread_verified = None
     for entry in agent.record.audit:
         entry.verdict = "unknown"
+    run.ledger.checkpoint()
     launch = _launch(gate, agent, threads.with_nonce(prompt, nonce), seconds)
     run.drain()
     said, found = _read(gate, agent, everyone, launch, nonce)
@@ -160,6 +161,8 @@ def _thread_faults(
     found: Transcript | Refused,
 ) -> list[Fault]:
     agent.record.thread_verified = False
+    if process.start_error:
+        return [process.ending(Code.CHILD_FAILED)]
     if not process.exited:
         return [Fault(Code.TURN_INTERRUPTED, agent.name, detail="time ran out during the turn")]
     if process.exit_code or not said.completed:

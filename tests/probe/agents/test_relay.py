@@ -1,0 +1,176 @@
+"""The relay between the two real programs, steered as an operator would."""
+
+import hashlib
+import os
+import pty
+import re
+import select
+import subprocess
+
+import orjson
+import pytest
+
+from tests.probe.agents.rig import EXAMPLES, KEY, agent, put_on_path, script
+from tests.support.plans import allow, step, table
+from tests.support.world import COMMAND, eventually
+
+pytestmark = [pytest.mark.slow, pytest.mark.confined]
+APPROVE, BLOCK = [{"say": "VERDICT: approve"}], [{"say": "Too short.\nVERDICT: block"}]
+
+
+def steer(world, *words):
+    process = world.spawn([COMMAND, "relay", *words, "--json"])
+    return orjson.loads(process.communicate()[0]) | {"exit": process.returncode}
+
+
+def waiting(world, process):
+    def review():
+        assert process.poll() is None, world.finish(process)
+        status = steer(world, "status")
+        return status["state"] == "waiting" and status
+
+    return eventually(review, 60)
+
+
+def start(world, producer, reviewer, *flags, rounds=3, more="", keys=None, **options):
+    phase = {"name": "only", "artifact": "a.txt", "produce": "Write.", "review": "Judge."}
+    relay = {"producer": "maker", "reviewer": "judge", "max_rounds": rounds, "phases": [phase]}
+    plan = (
+        'version = 1\nname = "t"\n'
+        + script(*producer, name="writing")
+        + script(*reviewer, name="judging")
+        + agent(world, "codex", "maker", provider="writing", **keys or {})
+        + agent(world, "codex", "judge", provider="judging")
+        + step(relay=relay)
+        + more
+    )
+    evidence = ("--evidence", world.out / "kept")
+    return world.start("run", world.write("plan.toml", plan), *evidence, *flags, **options)
+
+
+def verdicts(outcome):
+    phases = outcome.receipt["agents"]["relay"]["phases"]
+    return [[(r["verdict"], bool(r["acknowledgedAt"])) for r in p["rounds"]] for p in phases]
+
+
+def test_the_example_completes_with_one_revision(world):
+    put_on_path(world, "codex", "claude")
+    kept = world.out / "kept"
+    process = world.start("run", EXAMPLES / "relay.toml", "--evidence", kept)
+    stale = "00000000"
+    for expected in (("design", 1, "block"), ("design", 2, "approve"), ("build", 1, "approve")):
+        status = waiting(world, process)
+        assert (status["phase"], status["round"], status["verdict"]) == expected
+        refused = steer(world, "ack", stale)
+        assert (refused.pop("exit"), refused.pop("error")) == (
+            2,
+            "that is not the code of the review that is waiting",
+        )
+        assert refused | {"exit": 0} == status
+        assert steer(world, "ack", status["code"])["exit"] == 0
+        stale = status["code"]
+    outcome = world.finish(process)
+    assert outcome.status == 0, outcome
+    assert verdicts(outcome) == [[("block", True), ("approve", True)], [("approve", True)]]
+    agents = outcome.receipt["agents"]
+    assert [(a["turns"], a["threadVerified"]) for a in agents["children"]] == [(3, True)] * 2
+    bundle = kept / "relay/relay.bundle"
+    assert hashlib.sha256(bundle.read_bytes()).hexdigest() == agents["relay"]["bundleSha256"]
+    subprocess.run(["git", "clone", "-q", bundle, world.out / "clone"], env=world.env, check=True)
+    assert (world.out / "clone/design.md").read_text() == "Greet the user with Hello.\n"
+    assert (world.out / "clone/src/greet.sh").read_text() == "echo Hello\n"
+    assert (kept / "relay/review-1.1.md").read_text() == "Name the greeting.\nVERDICT: block"
+    assert "Name the greeting" not in outcome.stderr + world.receipt_file.read_text()
+    assert steer(world, "status")["exit"] == 2
+
+
+def test_an_unchanged_artifact_is_refused(world):
+    process = start(world, [["echo a > a.txt"], ["touch a.txt"]], [BLOCK, APPROVE])
+    steer(world, "ack", waiting(world, process)["code"])
+    outcome = world.finish(process)
+    assert (outcome.codes, verdicts(outcome)) == ({"ARTIFACT_UNCHANGED"}, [[("block", True)]])
+    assert (world.out / "kept/relay/relay.bundle").exists()
+
+
+def test_the_rounds_are_bounded(world):
+    process = start(world, [["echo a > a.txt"]], [BLOCK], rounds=1)
+    steer(world, "ack", waiting(world, process)["code"])
+    assert world.finish(process).codes == {"RELAY_EXHAUSTED"}
+
+
+@pytest.mark.parametrize(
+    ("producer", "reviewer", "code"),
+    [
+        (["true"], APPROVE, "EXPECTED_FILE_MISSING"),
+        (["echo a > b; ln -s b a.txt"], APPROVE, "EXPECTED_FILE_MISSING"),
+        (["echo a > a.txt"], ["echo b > a.txt", *APPROVE], "ARTIFACT_ALTERED"),
+        (["echo a > a.txt"], [{"say": "Looks fine."}], "STEP_FAILED"),
+        (["echo $TOKEN > a.txt"], APPROVE, "SECRET_LEAK"),
+    ],
+)
+def test_a_faulty_round_never_reaches_the_operator(world, producer, reviewer, code):
+    secret = table("[secrets.token]", from_env="TOKEN")
+    keys = {"env": {"TOKEN": "{secret.token}"}}
+    process = start(world, [producer], [reviewer], more=secret, keys=keys, env={"TOKEN": KEY})
+    outcome = world.finish(process)
+    assert (outcome.codes, verdicts(outcome), outcome.receipt["kept"]) == ({code}, [[]], []), (
+        outcome
+    )
+
+
+def test_an_agent_cannot_reach_the_operators_channel(world):
+    attempt = f"echo a > a.txt; GENESIS_PROBE_STORE={world.store} {COMMAND} relay abort"
+    outcome = world.finish(start(world, [[attempt]], [APPROVE]))
+    assert (outcome.codes, verdicts(outcome)) == ({"NETWORK_DENIED"}, [[]]), outcome
+
+
+def test_a_code_does_not_cover_a_later_change(world):
+    process = start(world, [["echo a > a.txt"]], [APPROVE])
+    status = waiting(world, process)
+    with open(status["artifact"], "a") as artifact:
+        artifact.write("more")
+    assert steer(world, "ack", status["code"])["exit"] == 2
+    outcome = world.finish(process)
+    assert (outcome.codes, verdicts(outcome)) == ({"ARTIFACT_ALTERED"}, [[("approve", False)]])
+
+
+def test_a_later_step_cannot_swap_the_result(world):
+    swap = step(command=["sh", "-c", "echo > ../relay/relay.bundle"])
+    process = start(world, [["echo a > a.txt"]], [APPROVE], more=swap)
+    steer(world, "ack", waiting(world, process)["code"])
+    assert world.finish(process).codes == {"ARTIFACT_ALTERED"}
+
+
+def test_abort_ends_the_run_and_cleans_up(world):
+    process = start(world, [["echo a > a.txt"]], [APPROVE])
+    waiting(world, process)
+    assert steer(world, "abort")["state"] == "ending"
+    assert (world.finish(process).codes, world.roots()) == ({"OPERATOR_ABORTED"}, [])
+
+
+def test_the_code_can_be_typed_in_the_runs_terminal(world):
+    ours, theirs = pty.openpty()
+    review = [{"say": "Fine \x1b[2J.\nVERDICT: approve"}]
+    process = start(world, [["echo a > a.txt"]], [review], stdin=theirs, stderr=theirs)
+
+    def until_asked():
+        screen = b""
+        while not screen.endswith(b"`abort`: "):
+            assert select.select([ours], [], [], 60)[0], screen
+            screen += os.read(ours, 4096)
+        return screen
+
+    screen = until_asked()
+    assert b"| Fine ?[2J." in screen
+    os.write(ours, b"wrong\n")
+    assert b"not the code" in until_asked()
+    os.write(ours, re.search(rb"relay ack (\w+)", screen)[1] + b"\n")
+    assert world.finish(process).status == 0
+    os.close(ours)
+    os.close(theirs)
+
+
+def test_a_relay_is_blocked_below_level_confined(world):
+    more = "".join(allow(unobserved=name) for name in ("maker", "judge", "writing", "judging"))
+    outcome = world.finish(start(world, [["true"]], [APPROVE], "--level", "attested", more=more))
+    assert (outcome.status, "needs level confined" in outcome.stderr) == (3, True), outcome
