@@ -1,10 +1,12 @@
 """The command line. Each verb is a module with `configure(parser)` and `main(arguments)`."""
 
 import argparse
+import gc
 import os
 import signal
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 
 from probe.version import VERSION
@@ -50,7 +52,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         # These two verbs take a command after `--`, which argparse must not see.
         split = words[:1] in (["run"], ["init"]) and "--" in words
         cut = words.index("--") if split else len(words)
-        arguments = build_parser(words[:1]).parse_args(words[:cut])
+        with _collector_paused():
+            arguments = build_parser(words[:1]).parse_args(words[:cut])
         arguments.wrapped = words[cut + 1 :] if split else None
         status: int = import_module(f"probe.cli.{arguments.verb}").main(arguments)
         if sys.stdout:
@@ -64,7 +67,19 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         return 128 + signal.SIGPIPE
+    gc.freeze()
     return status
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Imports make no garbage, and searching them for it is a fifth of a short run."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _fill_standard_descriptors() -> None:

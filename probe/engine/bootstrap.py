@@ -4,6 +4,7 @@ import os
 
 from probe.engine.faults import Fault, Halt
 from probe.engine.run import Run
+from probe.kernel import support
 from probe.plan.model import Child, Step
 from probe.plan.placeholders import names_in
 from receipts.codes import Code
@@ -14,13 +15,17 @@ def blocked(advice: str, child: str | None = None, detail: str = "") -> Halt:
     return Halt(Fault(Code.EVIDENCE_UNAVAILABLE, child, advice=advice, detail=detail))
 
 
-def bootstrap(run: Run, obstacle: str | None) -> None:
-    """`obstacle` is why this machine cannot give `confined`."""
+def fix_level(run: Run) -> None:
+    """This forks, so it comes before any thread."""
+    obstacle = None if run.options.level == "attested" else support.obstacle()
     if obstacle and run.options.level == "confined":
         raise blocked(f"Level confined is not available: {obstacle}.")
     run.receipt.level = run.options.level or ("attested" if obstacle else "confined")
     if obstacle and not run.options.level:
         run.console.say(f"genesis-probe: running at level attested, because {obstacle}.")
+
+
+def bootstrap(run: Run) -> None:
     if not run.root:
         raise blocked("No temporary folder is writable and short enough; set TMPDIR to one.")
     if run.receipt.level == "attested":

@@ -1,7 +1,6 @@
 """The Git commit that a run speaks for, and whether the checkout was clean."""
 
 import os
-import subprocess
 from collections.abc import Collection
 from pathlib import Path
 
@@ -21,6 +20,8 @@ def find(*folders: str) -> Path | None:
 
 def describe(top: Path, outputs: Collection[Path]) -> tuple[str | None, bool | None]:
     """The run's own `outputs`, while untracked, do not make a checkout unclean."""
+    import subprocess
+
     command = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", "-C", str(top)]
     command += ["status", "--porcelain=v2", "--branch", "--no-ahead-behind", "-z", "-uall"]
     env = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}

@@ -11,7 +11,7 @@ import msgspec
 
 from probe.engine import checkout, cleanup, summary
 from probe.engine.attestation import pass_gate
-from probe.engine.bootstrap import bootstrap
+from probe.engine.bootstrap import bootstrap, fix_level
 from probe.engine.extension import Extension
 from probe.engine.isolation import isolate
 from probe.engine.journey import take_steps
@@ -20,7 +20,7 @@ from probe.engine.loop import Loop
 from probe.engine.options import Options, check_outputs
 from probe.engine.readiness import bring_up
 from probe.engine.run import Run
-from probe.kernel import privileges, support
+from probe.kernel import privileges
 from probe.plan.agent_keys import uses_agents
 from probe.plan.binding import bind
 from probe.plan.model import Loaded
@@ -48,10 +48,10 @@ def execute(loaded: Loaded, options: Options, extensions: Sequence[Extension] = 
     Raises InputError only while nothing has started or changed.
     """
     with Loop() as loop:
-        run, obstacle = _begin(loaded, options, list(extensions), loop)
+        run = _begin(loaded, options, list(extensions), loop)
         try:
             with run.guard():
-                _work(run, obstacle)
+                _work(run)
             with run.phase(Phase.TERMINATION):
                 cleanup.terminate(run)
             run.ledger.issue()
@@ -68,10 +68,11 @@ def execute(loaded: Loaded, options: Options, extensions: Sequence[Extension] = 
     return Result(run.receipt, run.ledger.files[-1], status)
 
 
-def _work(run: Run, obstacle: str | None) -> None:
+def _work(run: Run) -> None:
     with run.phase(Phase.BOOTSTRAP):
+        fix_level(run)
         note_checkout = _describe_checkout(run)
-        bootstrap(run, obstacle)
+        bootstrap(run)
     with run.phase(Phase.ISOLATION_SETUP):
         isolate(run)
         note_checkout()
@@ -85,9 +86,7 @@ def _work(run: Run, obstacle: str | None) -> None:
         extension.conclude(gate)
 
 
-def _begin(
-    loaded: Loaded, options: Options, extensions: list[Extension], loop: Loop
-) -> tuple[Run, str | None]:
+def _begin(loaded: Loaded, options: Options, extensions: list[Extension], loop: Loop) -> Run:
     """Check the input, fork the warden, and write the receipt as `incomplete`."""
     folder, keys = store.store_folder(), [options.sign] if options.sign else []
     check_outputs(options, [*keys, *filter(None, [loaded.file])])
@@ -102,7 +101,6 @@ def _begin(
 
         extensions.append(Agents())
     privileges.set_dumpable(False)
-    obstacle = None if options.level == "attested" else support.obstacle()
     root = layout.choose(receipt.run_id)
     try:
         files = [store.reserve(folder, receipt)]
@@ -122,7 +120,7 @@ def _begin(
         run.warden.close()
         raise InputError(f"cannot write the receipt {files[-1]}: {error.strerror}") from None
     _silence_libraries()
-    return run, obstacle
+    return run
 
 
 def _signer(path: Path) -> Signer:

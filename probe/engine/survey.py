@@ -39,13 +39,12 @@ def survey(run: Run, complete: bool) -> None:
     unkept = set(map(in_root, run.keep))
     for node in walk(run.root):
         listing.add(node)
-        mode = node.status.st_mode
-        if expected and not stat.S_ISLNK(mode):
+        if expected and node.type != "symlink":
             expected = {(n, pattern) for n, pattern in expected if not _fits(node.path, pattern)}
         if run.loop.signal:
             continue
         clean = not run.finder.longest or _scan(run, node)
-        if unkept and stat.S_ISREG(mode) and node.path in unkept:
+        if unkept and node.type == "file" and node.path in unkept:
             unkept.remove(node.path)
             _keep(run, node, clean)
     if complete and not run.loop.signal:
@@ -79,14 +78,14 @@ def _public_names(run: Run) -> set[str]:
 def _scan(run: Run, node: Node) -> bool:
     """Report each secret in the entry, and say whether there was none."""
     name = os.fsencode(node.name)
-    if stat.S_ISLNK(node.status.st_mode):
+    if node.type == "symlink":
         name += b"\0" + os.fsencode(os.readlink(node.name, dir_fd=node.folder))
     # A secret with a slash in it is spread over several names.
     above = os.fsencode("/".join(node.parents[-8:])) + b"/"
     found: dict[str, Place] = dict.fromkeys(
         run.finder.leaks(above + name) - run.finder.leaks(above), "file-name"
     )
-    if stat.S_ISREG(node.status.st_mode) and node.status.st_size:
+    if node.type == "file" and node.status().st_size:
         scanner = Scanner(lambda: run.finder)
         with _open(node) as file:
             for chunk in _written_chunks(file):
@@ -107,7 +106,7 @@ def _scan(run: Run, node: Node) -> bool:
 
 def _open(node: Node) -> FileIO:
     # With a second name the file may be someone else's, so its mode is left alone.
-    if not node.status.st_mode & stat.S_IRUSR and node.status.st_nlink == 1:
+    if not node.status().st_mode & stat.S_IRUSR and node.status().st_nlink == 1:
         os.chmod(node.name, 0o600, dir_fd=node.folder)
     flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
     return open(os.open(node.name, flags, dir_fd=node.folder), "rb", buffering=0)
@@ -130,7 +129,7 @@ def _keep(run: Run, node: Node, clean: bool) -> None:
         detail = f"{node.path} holds a secret, so it was not kept"
         run.report(Fault(Code.SECRET_LEAK, place="file", detail=detail))
         return
-    if node.status.st_nlink > 1 and run.receipt.level != "confined":
+    if node.status().st_nlink > 1 and run.receipt.level != "confined":
         detail = f"{node.path} is a hard link, perhaps to a file outside, so it was not kept"
         run.report(Fault(Code.EXPECTED_FILE_MISSING, detail=detail))
         return
@@ -138,7 +137,7 @@ def _keep(run: Run, node: Node, clean: bool) -> None:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
         if run.options.evidence and not _copy_out(run, file, node.path):
             return
-    run.receipt.kept.append(KeptFile(node.path, node.status.st_size, digest))
+    run.receipt.kept.append(KeptFile(node.path, node.status().st_size, digest))
 
 
 def _copy_out(run: Run, file: FileIO, path: str) -> bool:

@@ -1,16 +1,10 @@
 """The public listing of a root. Children choose its names, so only known ones show."""
 
-import stat
 from collections.abc import Collection
 
 from probe.root.walk import Node
-from receipts.model import MANIFEST_LIMIT, Entry, EntryType, Manifest
+from receipts.model import MANIFEST_LIMIT, Entry, Manifest
 
-_TYPES: dict[int, EntryType] = {
-    stat.S_IFREG: "file",
-    stat.S_IFDIR: "directory",
-    stat.S_IFLNK: "symlink",
-}
 #: Entries below this depth are counted, not listed, which bounds the size of a receipt.
 MAX_DEPTH = 32
 
@@ -28,9 +22,8 @@ class Listing:
             self.manifest.omitted += 1
             return
         path = "/".join(map(self._shown, (*node.parents, node.name)))
-        kind = _TYPES.get(stat.S_IFMT(node.status.st_mode), "other")
-        size = node.status.st_size if kind == "file" else 0
-        self.manifest.entries.append(Entry(path, kind, size))
+        size = node.status().st_size if node.type == "file" else 0
+        self.manifest.entries.append(Entry(path, node.type, size))
         if "#" in path:
             self.hidden[path] = node.path
 

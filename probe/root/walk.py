@@ -6,6 +6,8 @@ import stat
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from receipts.model import EntryType
+
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW | os.O_CLOEXEC
 
 
@@ -15,11 +17,14 @@ class Node(NamedTuple):
     folder: int
     parents: list[str]
     name: str
-    status: os.stat_result
+    type: EntryType
 
     @property
     def path(self) -> str:
         return "/".join((*self.parents, self.name))
+
+    def status(self) -> os.stat_result:
+        return os.stat(self.name, dir_fd=self.folder, follow_symlinks=False)
 
 
 def walk(root: str, bottom_up: bool = False) -> Iterator[Node]:
@@ -32,26 +37,26 @@ def walk(root: str, bottom_up: bool = False) -> Iterator[Node]:
     here = _enter(root, None, top)
     parents: list[str] = []
     try:
-        trail = [(top, iter(sorted(os.listdir(here))))]
-        while True:
-            if (name := next(trail[-1][1], None)) is None:
-                status, _ = trail.pop()
-                if not trail:
-                    return
-                here = _move(here, _enter("..", here, trail[-1][0]))
-                name = parents.pop()
-                if bottom_up:
-                    yield Node(here, parents, name, status)
-                continue
-            status = os.stat(name, dir_fd=here, follow_symlinks=False)
-            if not (bottom_up and stat.S_ISDIR(status.st_mode)):
-                yield Node(here, parents, name, status)
-            if stat.S_ISDIR(status.st_mode):
-                if status.st_dev != top.st_dev:
-                    raise OSError(errno.EXDEV, "a file system is mounted in the root")
-                here = _move(here, _enter(name, here, status))
-                parents.append(name)
-                trail.append((status, iter(sorted(os.listdir(here)))))
+        trail = [(top, _entries(here))]
+        while trail:
+            for name, kind in trail[-1][1]:
+                node = Node(here, parents, name, kind)
+                if kind != "directory" or not bottom_up:
+                    yield node
+                if kind == "directory":
+                    if (status := node.status()).st_dev != top.st_dev:
+                        raise OSError(errno.EXDEV, "a file system is mounted in the root")
+                    here = _move(here, _enter(name, here, status))
+                    parents.append(name)
+                    trail.append((status, _entries(here)))
+                    break
+            else:
+                trail.pop()
+                if trail:
+                    here = _move(here, _enter("..", here, trail[-1][0]))
+                    name = parents.pop()
+                    if bottom_up:
+                        yield Node(here, parents, name, "directory")
     finally:
         os.close(here)
 
@@ -60,15 +65,27 @@ def erase(root: str) -> bool:
     """Remove the root, and say whether it is now absent."""
     try:
         if stat.S_ISDIR(os.lstat(root).st_mode):
-            for node in walk(root, bottom_up=True):
-                remove = os.rmdir if stat.S_ISDIR(node.status.st_mode) else os.unlink
-                remove(node.name, dir_fd=node.folder)
+            for folder, _, name, kind in walk(root, bottom_up=True):
+                (os.rmdir if kind == "directory" else os.unlink)(name, dir_fd=folder)
             os.rmdir(root)
         else:
             os.unlink(root)
     except OSError:
         pass  # The answer comes from looking, not from the absence of an error.
     return not os.path.lexists(root)
+
+
+def _entries(folder: int) -> Iterator[tuple[str, EntryType]]:
+    with os.scandir(folder) as entries:
+        return iter(sorted((entry.name, _type(entry)) for entry in entries))
+
+
+def _type(entry: os.DirEntry[str]) -> EntryType:
+    if entry.is_file(follow_symlinks=False):
+        return "file"
+    if entry.is_dir(follow_symlinks=False):
+        return "directory"
+    return "symlink" if entry.is_symlink() else "other"
 
 
 def _enter(name: str, folder: int | None, expected: os.stat_result) -> int:

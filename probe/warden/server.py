@@ -3,6 +3,7 @@
 import os
 import signal
 import socket
+import sys
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -32,6 +33,9 @@ def main(end: socket.socket, lease: Lease, root: str) -> None:
         keeper.close_all_but([end.fileno(), lease.descriptor])
         os.chdir("/")
         privileges.adopt_orphans()
+        if sys.platform == "linux":  # Now, while the runner is busy finding out the level.
+            import probe.observe.observer
+            import probe.warden.confinement  # noqa: F401
         lease.note_process("owner", os.getpid())
         Warden(Channel(end), lease, root).serve()
     finally:
