@@ -9,7 +9,7 @@ from receipts import catalog, store, verify
 from receipts.errors import InputError
 from receipts.render.words import duration, moment, plain
 
-_COLUMNS = ("Run", "Started (UTC)", "Status", "Level", "Time", "Plan", "Error")
+_COLUMNS = ("Run", "Started (UTC)", "Status", "Level", "Time", "Mode", "Plan", "Error")
 
 
 def main(arguments: argparse.Namespace) -> int:
@@ -59,6 +59,7 @@ def _cells(row: dict[str, Any]) -> tuple[str, ...]:
         row["status"] if row["sound"] else "unsound",
         row["level"] or "-",
         duration(row["durationMs"]),
+        row["mode"] or "-",
         row["plan"]["name"] if row["plan"] else f"original runner ({Path(row['file']).name})",
         " in ".join(error[key] for key in ("code", "phase") if error.get(key)),
     )
