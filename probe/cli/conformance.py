@@ -33,7 +33,8 @@ def main(arguments: argparse.Namespace) -> int:
     from probe.conformance import display, pool, suite
 
     controls = suite.select(arguments.controls)
-    signal.signal(signal.SIGTERM, pool.leave)
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, pool.leave)
     # Some controls mostly wait, so one more run than there are cores keeps them all busy.
     width = arguments.jobs or min((os.cpu_count() or 1) + 1, 8)
     with display.progress() as tick:
