@@ -57,4 +57,5 @@ def launch(
         follow(run, process, descriptor, sink)
     if run.receipt.level == "confined":
         next(child for child in run.receipt.children if child.name == name).evidence = "observed"
+        run.ledger.checkpoint()
     return process

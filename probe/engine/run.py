@@ -86,7 +86,8 @@ class Run:
                     self.ledger.checkpoint()
                 self._check()
                 yield
-                if name not in (Phase.BOOTSTRAP, *_CLEANUP):
+            if self.processes and name not in _CLEANUP:
+                with self.guard():
                     self.warden.ask(messages.Sync())
         finally:
             record.outcome = verdict.outcome_of(name, self.receipt.findings)

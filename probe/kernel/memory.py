@@ -12,6 +12,7 @@ _read.restype = ctypes.c_ssize_t
 _buffer = ctypes.create_string_buffer(PAGE)
 _local = (ctypes.c_uint64 * 2)(ctypes.addressof(_buffer), PAGE)
 _remote = (ctypes.c_uint64 * 2)()
+_PEEK = 512
 _ONE, _ZERO = ctypes.c_ulong(1), ctypes.c_ulong(0)
 
 
@@ -24,6 +25,14 @@ def read(pid: int, address: int, size: int) -> bytes:
     if count < size:
         raise OSError(errno.EFAULT, "short read")
     return ctypes.string_at(_buffer, size)
+
+
+def peek_path(pid: int, address: int) -> bytes:
+    """A short path in one read; empty if it is long, or cannot be read."""
+    _remote[0], _remote[1] = address, _PEEK
+    count = _read(pid, _local, _ONE, _remote, _ONE, _ZERO)
+    path: bytes = _buffer.value
+    return path if len(path) < count else b""
 
 
 def read_path(pid: int, address: int) -> bytes:

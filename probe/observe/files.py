@@ -5,8 +5,6 @@ import os
 import struct
 
 from probe.kernel import syscalls
-from probe.kernel.bpf import WRITING
-from probe.kernel.lookup import is_linkless
 from probe.kernel.syscalls import Operand
 from probe.observe import paths
 from probe.observe.call import Call
@@ -19,8 +17,6 @@ from probe.observe.verdict import PROCEED, Verdict
 class Files:
     def __init__(self, rules: PathRules) -> None:
         self._rules = rules
-        self._inside = os.fsencode(rules.root) + b"/"
-        self._watched = (*map(os.fsencode, rules.protected), b"/dev/shm/")
         self._shm = PrivateShm(rules.root)
 
     def judge(self, call: Call) -> Verdict | Opened:
@@ -29,12 +25,6 @@ class Files:
         if family == "open" and flags & os.O_PATH:
             return PROCEED
         texts = [call.text(operand) for operand in operands]
-        reads = family == "execute" or (family == "open" and not flags & WRITING)
-        for operand, text in zip(operands, texts, strict=True):
-            if rooted or not self._is_plain(call, operand, text, reads):
-                break
-        else:
-            return PROCEED
         if family == "open":
             exclusive = flags & os.O_CREAT and flags & os.O_EXCL
             follow = not (flags & os.O_NOFOLLOW or exclusive)
@@ -55,20 +45,10 @@ class Files:
             call, "entry", errno.EADDRINUSE if futile == errno.EEXIST else futile, target
         )
 
-    def _is_plain(self, call: Call, operand: Operand, text: bytes | None, reads: bool) -> bool:
-        """The common case, kept cheap: the path means what it says, and that is harmless."""
-        if not text:
-            return False
-        if not text.startswith(b"/"):
-            text = os.fsencode(call.folder(operand.folder).rstrip("/")) + b"/" + text
-        text = text.replace(b"/./", b"/")
-        if b"/.." in text or b"//" in text or b"/./" in text or text.endswith((b"/", b"/.")):
-            return False
-        harmless = text.startswith(self._inside) or (reads and not text.startswith(self._watched))
-        return harmless and is_linkless(text)
-
     def _open(self, call: Call, target: Target, flags: int, mode: int) -> Verdict | Opened:
-        if self._shm.takes(target, creates=bool(flags & os.O_EXCL)):
+        # shm_open, sem_open and mkstemp ask in these ways. A plain write there is a finding.
+        fresh = flags & os.O_EXCL or (flags & os.O_NOFOLLOW and target.state == "missing")
+        if self._shm.takes(target, creates=bool(fresh)):
             return self._shm.open(target, flags, mode)
         if not paths.opens_to_write(flags, target):
             return paths.judge_read(self._rules, target)

@@ -32,9 +32,9 @@ TABLE = (
         writes=r"/dev/(tty|ptmx|pts/(ptmx|\d+))",
     ),
     Harmless(
-        "New files in `/dev/shm`",
+        "Shared memory, semaphores and temporary files in `/dev/shm`",
         "redirected",
-        "Shared memory and semaphores must work, so they live in the root.",
+        "They must work, so they live in the root. A plain write there is a finding.",
     ),
     Harmless(
         "`__pycache__` and its `.pyc` files",

@@ -11,6 +11,7 @@ from probe.observe.files import Files
 from probe.observe.network import Network
 from probe.observe.paths import PathRules
 from probe.observe.shm import Opened
+from probe.observe.shortcut import Shortcut
 from probe.observe.verdict import PROCEED, Verdict
 from receipts.codes import Code
 
@@ -27,6 +28,7 @@ Recorder = Callable[[Verdict, str, str], None]
 
 class Observer:
     def __init__(self, rules: PathRules) -> None:
+        self._shortcut = Shortcut(rules)
         self._files = Files(rules)
         self.network = Network(rules.root, self._files)
 
@@ -34,6 +36,9 @@ class Observer:
         """Handle the one call that is waiting on `listener`."""
         try:
             cookie, thread, number, *arguments = listener.receive()
+            if self._shortcut.clears(thread, TRAPPED[number], arguments):
+                listener.proceed(cookie)
+                return
             call = Call(listener, cookie, thread, TRAPPED[number], arguments)
             verdict = self._judge(call, owner, wire)
             if verdict is PROCEED:

@@ -23,11 +23,11 @@ class PrivateShm:
         self._folder = os.open(f"{root}/{layout.SHM}", os.O_PATH | os.O_DIRECTORY)
 
     def takes(self, target: Target, creates: bool) -> bool:
-        """A name that only a neighbour holds is not taken, so a change to it is a finding."""
+        """Whether the name is ours already, or the call `creates` it for this run alone."""
         if posixpath.dirname(target.path) != "/dev/shm" or target.state == "folder":
             return False
         own = os.access(_name(target), os.F_OK, dir_fd=self._folder, follow_symlinks=False)
-        return own or creates or target.state == "missing"
+        return own or creates
 
     def open(self, target: Target, flags: int, mode: int) -> Opened | Verdict:
         safe = flags & 0x7FFFFFFF | os.O_NOFOLLOW | os.O_NONBLOCK

@@ -32,7 +32,8 @@ def stop(
         if job.exited_at is None:
             job.stopped = True
             # Only the first process, as a supervisor would do: what it orphans is a finding.
-            send(job, signal.SIGTERM, group=job.number not in judged)
+            # The process that attested is the child itself, even behind a launcher.
+            send(job, signal.SIGTERM, group=job.number not in judged or job.wire is not None)
     jobs.pump(lambda: all(job.exited_at for job in everyone), CHILD_GRACE)
     for job in everyone:
         if job.number in judged and job.exited_at:

@@ -169,7 +169,7 @@ def test_a_stranger_cannot_attest_for_a_child(world):
 
 
 def test_a_launcher_may_stand_between(world):
-    command = ["sh", "-c", '"$@"; exit', "sh", *acting(GOOD, "release", "ready")]
+    command = ["sh", "-c", '"$@"; exit', "sh", *acting(GOOD, "release", "ready", "stay")]
     assert world.run_plan(child("db", command, sinks=ROLES)).status == 0
 
 

@@ -244,8 +244,12 @@ assert os.read(_posixshmem.shm_open("{mine[8:]}", os.O_RDONLY), 1) == b"x"
 """
     assert anyone.run_plan(step(command=python(code))).status == 0
     assert not os.path.exists(mine)
-    outcome = anyone.run_plan(step(command=["rm", "-f", theirs]))
-    assert outcome.error == ("OUTSIDE_WRITE", "journey")
+    plain = step(command=["rm", "-f", theirs], expect_exit=1) + step(
+        command=acting(f"touch:{mine}")
+    )
+    findings = anyone.run_plan(plain).receipt["findings"]
+    assert [finding["code"] for finding in findings] == ["OUTSIDE_WRITE"] * 2
+    assert not os.path.exists(mine)
     os.unlink(theirs)
 
 

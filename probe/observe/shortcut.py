@@ -1,0 +1,46 @@
+"""The common case, kept flat because the child waits for it: a path that means what it says.
+
+It only ever clears a call. Anything that it doubts goes to the full resolution in `files`.
+"""
+
+import os
+import re
+
+from probe.kernel import memory
+from probe.kernel.bpf import WRITING
+from probe.kernel.lookup import is_linkless
+from probe.kernel.syscalls import AT_FDCWD, Syscall
+from probe.observe.paths import PathRules
+
+_HERE = AT_FDCWD & 0xFFFFFFFF
+_roundabout = re.compile(rb"/(?:\.\.?)?(?:/|\Z)").search
+
+
+class Shortcut:
+    def __init__(self, rules: PathRules) -> None:
+        self._inside = os.fsencode(rules.root) + b"/"
+        self._watched = (*map(os.fsencode, rules.protected), b"/dev/shm/")
+
+    def clears(self, thread: int, syscall: Syscall, arguments: list[int]) -> bool:
+        """Whether the call changes only things in the root, or reads something unprotected."""
+        name, family, operands, flags, _ = syscall
+        if not operands or name == "openat2":
+            return False
+        for folder, position in operands:
+            if position is None or not (path := memory.peek_path(thread, arguments[position])):
+                return False
+            if path[0] != 47:  # Not "/".
+                descriptor = _HERE if folder is None else arguments[folder] & 0xFFFFFFFF
+                anchor = b"cwd" if descriptor == _HERE else b"fd/%d" % descriptor
+                try:
+                    start = os.readlink(b"/proc/%d/%b" % (thread, anchor))
+                except OSError:
+                    return False
+                path = start + b"/" + path.removeprefix(b"./")
+            if not path.startswith(self._inside):
+                reads = family == "open" and flags and not arguments[flags] & WRITING
+                if not reads or path[0] != 47 or path.startswith(self._watched):
+                    return False
+            if _roundabout(path) or not is_linkless(path):
+                return False
+        return True
