@@ -233,3 +233,9 @@ def test_the_guides_plan_is_valid_and_its_versions_are_the_tested_ones(world):
         pin = (TOP / f"tests/tools/{adapter.PROGRAM}.npm").read_text().strip()
         assert pin == f"{adapter.PACKAGE}@{adapter.TESTED}" and pin in guide
     assert all(f"| `{row}` |" in guide for row in AUDIT_ROWS)
+
+
+@pytest.mark.confined
+def test_a_key_that_cannot_go_in_a_header_blocks(world):
+    outcome = world.run_plan(upstream("http://localhost:1") + IDLE, env={"REAL_KEY": f"{KEY}\nx"})
+    assert (outcome.status, "one ASCII line" in outcome.stderr) == (3, True), outcome

@@ -240,3 +240,14 @@ def test_at_level_attested_the_kernels_row_is_unknown(world, vendor):
     )
     assert outcome.status == 0, outcome
     assert "ambient-settings" in rows(outcome, "unknown")
+
+
+def test_a_mention_in_the_prompt_does_not_read_past_the_gate(world):
+    outcome = world.run_plan(
+        table("[[fixtures]]", to="work/a.txt", text="unmistakable")
+        + script([DONE])
+        + agent(world, "claude", tools={})
+        + step(turn="coder", prompt="See @a.txt now.")
+        + step(command=["grep", "-rq", "unmistakable", "{root}/agent-coder"], expect_exit=1)
+    )
+    assert outcome.status == 0, outcome
