@@ -40,6 +40,13 @@ def enter(needed):
     os.environ[MARKER] = "1"
 
 
+def loopback_only():
+    """Enter a network namespace alone, as root."""
+    if ctypes.CDLL(None, use_errno=True).unshare(NEWNET):
+        raise OSError(ctypes.get_errno(), "cannot make a network namespace")
+    _raise_loopback()
+
+
 def _unshare():
     libc, uid, gid = ctypes.CDLL(None), os.getuid(), os.getgid()
     if uid == 0:
