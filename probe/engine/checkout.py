@@ -1,15 +1,41 @@
 """The Git commit that a run speaks for, and whether the checkout was clean."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from functools import partial
 from pathlib import Path
 
+from probe.engine.run import Run
 from receipts.store import envelope_path
 
 SECONDS = 20
 
 
-def find(*folders: str) -> Path | None:
+def ask(run: Run) -> Callable[[], None]:
+    """Ask Git in the background. The returned function waits for it and fills in the receipt."""
+    top = _find(run.loaded.folder, _working_folder())
+    if top is None:
+        return lambda: None
+    outputs = [run.ledger.files[0].parent, *run.ledger.files[1:]]
+    outputs += [path for path in [run.options.private_report] if isinstance(path, Path)]
+    outputs += [Path(run.root)] if run.root else []
+    task = run.loop.submit(partial(_describe, top, outputs))
+
+    def note() -> None:
+        if run.wait(lambda: task.done):
+            run.receipt.versions.commit, run.receipt.versions.clean = task.result()
+
+    return note
+
+
+def _working_folder() -> str:
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        return "/"
+
+
+def _find(*folders: str) -> Path | None:
     """The top of the checkout that holds the first of `folders` to be in one."""
     for folder in map(Path, folders):
         for top in (folder, *folder.parents):
@@ -18,7 +44,7 @@ def find(*folders: str) -> Path | None:
     return None
 
 
-def describe(top: Path, outputs: Collection[Path]) -> tuple[str | None, bool | None]:
+def _describe(top: Path, outputs: Collection[Path]) -> tuple[str | None, bool | None]:
     """The run's own `outputs`, while untracked, do not make a checkout unclean."""
     import subprocess
 

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -71,7 +71,7 @@ def execute(loaded: Loaded, options: Options, extensions: Sequence[Extension] = 
 def _work(run: Run) -> None:
     with run.phase(Phase.BOOTSTRAP):
         fix_level(run)
-        note_checkout = _describe_checkout(run)
+        note_checkout = checkout.ask(run)
         bootstrap(run)
     with run.phase(Phase.ISOLATION_SETUP):
         isolate(run)
@@ -139,26 +139,3 @@ def _silence_libraries() -> None:
     warnings.simplefilter("ignore")
     sys.unraisablehook = lambda _: None
     threading.excepthook = lambda _: None
-
-
-def _describe_checkout(run: Run) -> Callable[[], None]:
-    """Ask Git in the background. The returned function waits for it and fills in the receipt."""
-    top = checkout.find(run.loaded.folder, _working_folder())
-    if top is None:
-        return lambda: None
-    outputs = [run.ledger.files[0].parent, *run.ledger.files[1:]]
-    outputs += [path for path in [run.options.private_report] if isinstance(path, Path)]
-    task = run.loop.submit(partial(checkout.describe, top, outputs))
-
-    def note() -> None:
-        if run.wait(lambda: task.done):
-            run.receipt.versions.commit, run.receipt.versions.clean = task.result()
-
-    return note
-
-
-def _working_folder() -> str:
-    try:
-        return os.getcwd()
-    except FileNotFoundError:
-        return "/"

@@ -4,10 +4,12 @@ import select
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
+from probe.engine import sightings
 from probe.engine.console import Console
 from probe.engine.extension import Extension
 from probe.engine.faults import Fault, Halt, unexpected
@@ -68,9 +70,9 @@ class Run:
         self.halted = False
         self._tracked = dict(binding.supplied)
         self.finder = Finder(self._tracked)
-        self._phase = Phase.UNCLASSIFIED
+        self.current_phase = Phase.UNCLASSIFIED
         self._began = self._phase_began = time.monotonic()
-        self.warden = WardenClient(lease, root, self._hear)
+        self.warden = WardenClient(lease, root, partial(sightings.hear, self))
         loop.watch(self.warden.channel.end, self._listen)
 
     @contextmanager
@@ -78,7 +80,7 @@ class Run:
         """Whatever goes wrong inside becomes a finding of this phase, and leaves as `Halt`."""
         record = PhaseRecord(name, "running", 0)
         self.receipt.phases.append(record)
-        self._phase, self._phase_began = name, time.monotonic()
+        self.current_phase, self._phase_began = name, time.monotonic()
         try:
             with self.guard():
                 self.console.begin(record)
@@ -92,7 +94,7 @@ class Run:
         finally:
             record.outcome = verdict.outcome_of(name, self.receipt.findings)
             record.duration_ms = round((time.monotonic() - self._phase_began) * 1000)
-            self._phase = Phase.UNCLASSIFIED
+            self.current_phase = Phase.UNCLASSIFIED
             self.console.finish(record)
         if self.halted and name not in _CLEANUP:
             raise Halt
@@ -111,9 +113,9 @@ class Run:
 
     def report(self, fault: Fault) -> None:
         """Record a finding. The run goes on, and will not succeed."""
-        if finding := self.ledger.add(fault, self._phase, self.step):
+        if finding := self.ledger.add(fault, self.current_phase, self.step):
             self.emit("GENESIS_PROBE_FINDING", **msgspec.to_builtins(finding))
-            if self._phase != Phase.ERASURE:
+            if self.current_phase != Phase.ERASURE:
                 self.ledger.checkpoint()
 
     def halt(self, fault: Fault | None) -> None:
@@ -129,7 +131,7 @@ class Run:
         """
         limit = self._began + self.options.limit - CLEANUP_RESERVE
         timeout = self.options.timeout
-        if timeout is None and self._phase in (Phase.ATTESTATION, Phase.CHILD_READINESS):
+        if timeout is None and self.current_phase in (Phase.ATTESTATION, Phase.CHILD_READINESS):
             timeout = DEFAULT_WAIT
         deadline = limit if timeout is None else min(limit, self._phase_began + timeout)
         if seconds is not None:
@@ -208,7 +210,7 @@ class Run:
 
     def _check(self) -> None:
         self.note_signal()
-        if self.halted and self._phase not in _CLEANUP:
+        if self.halted and self.current_phase not in _CLEANUP:
             raise Halt
 
     def _listen(self) -> None:
@@ -223,43 +225,6 @@ class Run:
         self.loop.unwatch(self.warden.channel.end)
         if not any(entry.fault == _WARDEN_LOST for entry in self.ledger.details):
             self.halt(_WARDEN_LOST)
-
-    def _hear(self, event: Any) -> None:
-        if isinstance(event, messages.Used):
-            self.receipt.allowances[event.allowance].used = True
-            self.ledger.checkpoint()
-            return
-        process = self.processes[event.job]
-        match event:
-            case messages.Started(_, pid):
-                process.pid = pid
-            case messages.Emptied():
-                process.empty = True
-            case messages.Exited(_, code, error, stopped):
-                process.exit_code, process.start_error = code, error
-                if process.serves and not stopped:
-                    self._child_exited(process)
-            case messages.Left(_, programs) if not self.excused("linger", process.name):
-                left = Fault(Code.PROCESS_LEFT_BEHIND, process.name, times=len(programs))
-                self.report(left._replace(program=", ".join(sorted(set(programs)))))
-            case messages.Seen(_, code, place, target, operation, program, times):
-                fault = Fault(Code(code), process.name, None, place, None, times)
-                fault = fault._replace(target=target, operation=operation, program=program)
-                fatal = fault.code == Code.EVIDENCE_UNAVAILABLE or self._phase == Phase.ATTESTATION
-                (self.halt if fatal else self.report)(fault)
-
-    def _child_exited(self, process: Process) -> None:
-        wire = self.wires.get(process.name)
-        if wire:
-            wire.drain()
-        if self.halted or self.loop.signal:
-            return
-        if wire and wire.sinks is None:
-            self.halt(process.ending(Code.ATTESTATION_MISSING, "before it attested"))
-        elif wire and not wire.ready:
-            self.halt(process.ending(Code.CHILD_FAILED, "before it was ready"))
-        elif process.exit_code:
-            self.halt(process.ending(Code.CHILD_FAILED))
 
 
 def _readable(source: Any) -> bool:

@@ -84,4 +84,7 @@ def _claims(receipt: Receipt) -> list[str]:
     ]
     if used := sorted({allowance.kind for allowance in receipt.allowances if allowance.used}):
         lines.insert(1, f"Except as the plan allows: {', '.join(used)}.")
+    for provider in receipt.agents.providers if receipt.agents else ():
+        if provider.upstream == "scripted":
+            lines.append(f"Provider {provider.name} was scripted: no real model answered.")
     return lines

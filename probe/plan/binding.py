@@ -65,6 +65,8 @@ def _supplied(loaded: Loaded) -> dict[str, str]:
             if variable not in os.environ:
                 refuse(where, f"the variable {variable} is not set")
             values[name] = os.environ[variable]
+            if values[name].encode(errors="ignore") != os.fsencode(values[name]):
+                refuse(where, f"{variable} is not UTF-8 text")
             if not MIN_LENGTH <= len("".join(values[name].split())) <= MAX_LENGTH:
                 refuse(where, f"{variable} must have {MIN_LENGTH} to {MAX_LENGTH} characters "
                        "to be tracked")  # fmt: skip

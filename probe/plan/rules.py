@@ -22,7 +22,10 @@ _STEP_KEYS = {
     "mcp": {"mcp", "tools", "call", "arguments", "expect", "expect_error", "expect_refusal"},
     "http": {"http", "method", "headers", "body", "bearer", "expect", "expect_status"},
 }
-_LOOPBACK_URL = r"http://(127\.\d+\.\d+\.\d+|localhost|\[::1\]):(\d+|\{port\.[\w.-]+\})([/?].*)?"
+_LOOPBACK_URL = (
+    r"http://(127(\.(25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])){3}|localhost|\[::1\])"
+    r":([0-9]{1,5}|\{port\.[\w.-]+\})([/?].*)?"
+)
 
 
 def refuse(where: str, problem: str) -> NoReturn:

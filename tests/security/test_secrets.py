@@ -79,6 +79,7 @@ def test_a_file_with_a_secret_is_never_kept(world):
     [
         (["--", "true"], {}, "TOKEN is not set"),
         (["--", "true"], {"TOKEN": "short"}, "8 to"),
+        (["--", "true"], {"TOKEN": "made-up-\udcff"}, "not UTF-8"),
         (["--", "echo", f"--key={SECRET}"], {"TOKEN": SECRET}, "every user could see"),
     ],
 )

@@ -46,6 +46,7 @@ BAD = [
     (child("db", ["x", "{plandir}"]), "cannot use {plandir}; the nearest is `plan_dir`"),
     (child("db", TRUE, mcp="http://192.0.2.1:80/mcp"), "`mcp` must be a loopback URL"),
     (child("db", TRUE, mcp="http://127.0.0.1:80@192.0.2.1/"), "`mcp` must be a loopback URL"),
+    (step(http="http://127.0.0.999:80/"), "`http` must be a loopback URL"),
     (child("db", TRUE, expect_files=["../x"]), "`expect_files` needs a path relative"),
     ("".join(child(f"c{n}", TRUE) for n in range(65)), "limit of 64 children"),
     ("", "nothing to run"),
