@@ -33,8 +33,9 @@ class Files:
         if family in ("truncate", "metadata", "execute"):
             follow = not flags & syscalls.AT_SYMLINK_NOFOLLOW
             target = _target(call, operands[0], texts[0], follow, flags & syscalls.AT_EMPTY_PATH)
-            if family == "execute":
-                return paths.judge_read(self._rules, target)
+            if family == "execute":  # A search of PATH tries every folder, protected or not.
+                absent = paths.futile_change(target)
+                return Verdict(absent) if absent else paths.judge_read(self._rules, target)
             change: Change = "content" if family == "truncate" else "metadata"
             return self._change(call, change, paths.futile_change(target), target)
         return self._entries(call, texts, flags)

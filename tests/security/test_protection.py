@@ -46,6 +46,12 @@ def test_its_neighbours_and_its_twin_stay_readable(anyone):
     assert outcome.status == 0, outcome
 
 
+def test_a_search_of_path_may_pass_through_a_protected_folder(world):
+    path = f"{world.home}/.tools/bin:{world.env['PATH']}"
+    outcome = world.run("run", "--protect", "~/.tools", "--", "true", env={"PATH": path})
+    assert outcome.status == 0, outcome
+
+
 def test_the_signing_key_is_protected(anyone):
     assert anyone.cli("receipts", "keygen", "ci").status == 0
     outcome = anyone.run("run", "--sign", "ci.key", "--", "cat", "ci.key")
