@@ -14,88 +14,153 @@ from probe.engine.process import Process
 from probe.plan import placeholders
 from probe.plan.model import Ready
 from probe.plan.rules import in_root
+from probe.steps.failure import LAST_WORDS
 from probe.warden import listeners, processes
 from receipts.codes import Code
 
 #: A program has settled when it has used no processor for QUIET seconds, or after PATIENCE.
 QUIET, PATIENCE = 0.15, 5.0
+#: The patience with a busy program that already has a listener.
+DISCOVERY = 1.0
 
 
 def await_ready(
     gate: OpenGate, name: str, port_wanted: bool, lacking: dict[str, str]
 ) -> int | None:
     """Return the child's port, if it has one. `lacking[name]` says what is still awaited."""
-    run, child, process = gate.run, gate.run.plan.children[name], gate.child(name)
-    wire, ready = run.wires.get(name), child.ready or Ready()
-    port = (wire and wire.port) or gate.ports.get(name)
+    watch, child = _Watch(gate, name, lacking), gate.run.plan.children[name]
+    ready = child.ready or Ready()
+    if child.mcp or ready.http:
+        from probe.steps.session import preload
 
-    def until(what: str, holds: Callable[[], object]) -> None:
+        preload("probe.steps.http_session" if child.mcp else "probe.steps.http")
+    if wire := gate.run.wires.get(name):
+        if wire.port:
+            watch.port = wire.port
+            watch.listener()
+        return watch.port
+    if ready.log:
+        watch.until("its log pattern", lambda: name in gate.run.logged)
+    if file := ready.file:
+        path = f"{gate.run.root}/{in_root(file)}"
+        watch.until(f"the file {file}", lambda: os.path.lexists(path))
+    if ready.exit:
+        watch.until("its exit", lambda: watch.process.exit_code == 0)
+    if port_wanted and not watch.port:
+        watch.discover_port()
+    elif ready.listen or (port_wanted and not child.ready):
+        watch.listener()
+    if ready.http:
+        watch.page(ready.http)
+    if child.mcp:
+        watch.mcp_reply(child.mcp)
+    elif not child.ready and not port_wanted:
+        lacking[name] = "it to finish starting"
+        settle([watch.process], lambda: gate.run.halted)
+    return watch.port
+
+
+class _Watch:
+    """Each public method blocks until one condition holds, or raises `Halt`."""
+
+    def __init__(self, gate: OpenGate, name: str, lacking: dict[str, str]) -> None:
+        self.process, self.port = gate.child(name), gate.ports.get(name)
+        self._gate, self._name, self._lacking = gate, name, lacking
+
+    def until(self, what: str, holds: Callable[[], object]) -> None:
         def attempt() -> object:
-            gone = process.empty and not process.open_streams
+            gone = self.process.empty and not self.process.open_streams
             if result := holds():
                 return result
             if gone:
-                raise Halt(process.ending(Code.CHILD_FAILED, f"while we waited for {what}"))
+                raise Halt(self.process.ending(Code.CHILD_FAILED, f"while we waited for {what}"))
             return None
 
-        lacking[name] = what
-        _poll(attempt, lambda: run.halted)
+        self._lacking[self._name] = what
+        _poll(attempt, lambda: self._gate.run.halted)
 
-    def listens() -> bool:
-        nonlocal port
-        holder = gate.holder("localhost", port, name) if port else "nobody"
-        if holder == "stranger":
-            detail = f"another program listens on its port, {port}"
-            raise Halt(Fault(Code.CHILD_NOT_READY, name, detail=detail))
-        own = {listener.port for listener in listeners.of_tree(process.keeper)}
-        if not port and len(own) > 1:
-            detail = f"it listens on {sorted(own)}; pass it {{port.{name}}} to say which is meant"
-            raise Halt(Fault(Code.CHILD_NOT_READY, name, detail=detail))
-        port = port or min(own, default=None)
-        return port in own
+    def listener(self) -> None:
+        def listens() -> bool:
+            if self.port is None:
+                return bool(self._own_ports())
+            self._holds("localhost", self.port)
+            return self.port in self._own_ports()
 
-    def url(template: str) -> str:
-        text = placeholders.expand(
-            template, lambda key: str(port) if key == f"port.{name}" else run.value_of(key)
-        )
-        until(f"a listener of its own at {text}", lambda: _held(gate, text, name))
-        return str(text)
+        self.until("a listener of its own" + f" on port {self.port}" * bool(self.port), listens)
 
-    if wire:
-        if wire.port:
-            until(f"a listener of its own on port {port}", listens)
-        return port
-    if ready.log:
-        until("its log pattern", lambda: name in run.logged)
-    if file := ready.file:
-        until(f"the file {file}", lambda: os.path.lexists(f"{run.root}/{in_root(file)}"))
-    if ready.exit:
-        until("its exit", lambda: process.exit_code == 0)
-    if ready.listen or (port_wanted and not (port and child.ready)):
-        until("a listener of its own" + (f" on port {port}" if port else ""), listens)
-    if ready.http:
-        from probe.steps.http import answers
+    def discover_port(self) -> None:
+        """A server may try a port and drop it, or open several, so it gets to finish first."""
 
-        page = url(ready.http)
-        until(f"a status below 400 from {page}", lambda: _held(gate, page, name) and answers(page))
-    if child.mcp:
-        from probe.steps.session import session_of
+        def found() -> bool:
+            if not self._own_ports():
+                return False
+            settle([self.process], lambda: self._gate.run.halted, DISCOVERY)
+            if len(own := sorted(self._own_ports())) > 1:
+                which = f"pass it {{port.{self._name}}} to say which is meant"
+                raise self._not_ready(f"it listens on the ports {own}; {which}")
+            self.port = next(iter(own), None)
+            return self.port is not None
 
-        session = session_of(gate, name, "" if child.mcp == "stdio" else url(child.mcp))
+        self.until("a listener of its own", found)
+
+    def page(self, template: str) -> None:
+        from probe.steps.http import fetch
+
+        url = self._own_url(template)
+        what = f"a status below 400 from {url}"
+
+        def answers() -> bool:
+            if not self._holds(*address_of(url)):
+                return False
+            response = fetch("GET", url, {}, None, lambda: None, lambda _: False, seconds=5)
+            last = response if isinstance(response, str) else f"it answered {response.status}"
+            self._lacking[self._name] = f"{what} ({last})"
+            return not isinstance(response, str) and response.status < 400
+
+        self.until(what, answers)
+
+    def mcp_reply(self, template: str) -> None:
+        from probe.steps.http_session import session_of
+
+        url = "" if template == "stdio" else self._own_url(template)
+        session = session_of(self._gate, self._name, url)
 
         def replies() -> bool:
-            problem = session.connect()
-            lacking[name] = f"an MCP reply ({problem})"
-            return problem is None
+            if session.connect():
+                return True
+            self._lacking[self._name] = f"an MCP reply ({session.problem})"
+            # The news of a crash comes a moment after its pipes break, and says more.
+            gave_up.append(time.monotonic())
+            if session.hopeless and (url or gave_up[-1] - gave_up[0] > LAST_WORDS):
+                raise self._not_ready(f"it gave no MCP handshake: {session.problem}")
+            return False
 
-        until("an MCP reply", replies)
-    elif not child.ready and not port_wanted:
-        lacking[name] = "it to finish starting"
-        settle([process], lambda: run.halted)
-    return port
+        gave_up: list[float] = []
+        self.until("an MCP reply", replies)
+
+    def _own_url(self, template: str) -> str:
+        def value_of(key: str) -> str:
+            return str(self.port) if key == f"port.{self._name}" else self._gate.run.value_of(key)
+
+        url: str = placeholders.expand(template, value_of)
+        self.until(f"a listener of its own at {url}", lambda: self._holds(*address_of(url)))
+        return url
+
+    def _holds(self, host: str, port: int) -> bool:
+        """A listener of its own that closes as we look reads as a stranger's, so we look twice."""
+        for _ in range(2):
+            if (holder := self._gate.holder(host, port, self._name)) != "stranger":
+                return holder == "run"
+        raise self._not_ready(f"another program listens on its port, {port}; nothing was sent")
+
+    def _own_ports(self) -> set[int]:
+        return {listener.port for listener in listeners.of_tree(self.process.keeper)}
+
+    def _not_ready(self, detail: str) -> Halt:
+        return Halt(Fault(Code.CHILD_NOT_READY, self._name, detail=detail))
 
 
-def settle(jobs: list[Process], cancelled: Callable[[], bool]) -> None:
+def settle(jobs: list[Process], cancelled: Callable[[], bool], patience: float = PATIENCE) -> None:
     """Let programs that give no sign of readiness get as far as they will by themselves."""
     began = quiet_since = time.monotonic()
     before: object = None
@@ -110,13 +175,9 @@ def settle(jobs: list[Process], cancelled: Callable[[], bool]) -> None:
         now = time.monotonic()
         if busy or usage != before:
             before, quiet_since = usage, now
-        return all(job.empty for job in jobs) or now - quiet_since > QUIET or now - began > PATIENCE
+        return all(job.empty for job in jobs) or now - quiet_since > QUIET or now - began > patience
 
     _poll(settled, cancelled)
-
-
-def _held(gate: OpenGate, url: str, name: str) -> bool:
-    return gate.holder(*address_of(url), name) == "run"
 
 
 def _poll(attempt: Callable[[], object], cancelled: Callable[[], bool]) -> None:

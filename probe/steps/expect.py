@@ -4,8 +4,11 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
+from probe.secrets.finder import Finder
 from receipts import jsonio
 from receipts.errors import InputError
+
+EXCERPT = 1000
 
 
 def satisfied(expect: str | dict[str, Any] | None, texts: Iterable[str], value: Any = None) -> bool:
@@ -17,7 +20,7 @@ def satisfied(expect: str | dict[str, Any] | None, texts: Iterable[str], value: 
     values = [value]
     for text in texts:
         with suppress(InputError):
-            values.append(jsonio.loads(text.encode(errors="replace")))
+            values.append(jsonio.loads(text.removeprefix("\ufeff").encode(errors="replace")))
     return any(contains(candidate, expect) for candidate in values)
 
 
@@ -31,3 +34,27 @@ def contains(actual: Any, wanted: Any) -> bool:
         same_length = isinstance(actual, list) and len(actual) == len(wanted)
         return same_length and all(map(contains, actual, wanted))
     return bool(actual == wanted) and isinstance(actual, bool) == isinstance(wanted, bool)
+
+
+def strings_in(value: Any) -> bytes:
+    """Every key and string of a JSON value, without the escapes of its text."""
+    found, pending = [], [value]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, str):
+            found.append(item)
+        elif isinstance(item, dict):
+            pending += [*item, *item.values()]
+        elif isinstance(item, list):
+            pending += item
+    return "\0".join(found).encode(errors="replace")
+
+
+def excerpt(finder: Finder, text: str) -> str:
+    """The start of a result, for the private report. It is masked first, so no secret is cut."""
+    with suppress(InputError):
+        value = jsonio.loads(text.encode(errors="replace"))
+        if finder.leaks(strings_in(value)) - finder.leaks(text.encode(errors="replace")):
+            return "text that holds an escaped secret"
+    shown = finder.mask(text)
+    return repr(shown[:EXCERPT]) + "..." * (len(text) > EXCERPT)

@@ -1,0 +1,16 @@
+"""Whose fault it is when a child gives a step no answer."""
+
+from probe.engine.faults import Halt
+from probe.engine.journey import failed
+from probe.engine.open_gate import OpenGate
+
+#: Seconds for the news of a crash to arrive; its connections break a moment earlier.
+LAST_WORDS = 1.0
+
+
+def blame(gate: OpenGate, child: str | None, problem: str) -> Halt:
+    """The step's failure. If the child has crashed, this raises that instead."""
+    process = next((p for p in gate.run.processes if p.name == child), None)
+    if process:
+        gate.run.wait(lambda: process.exited, LAST_WORDS)
+    return Halt(failed(child, problem))

@@ -1,0 +1,104 @@
+from pathlib import Path
+
+import pytest
+
+from probe.engine.faults import Halt
+from probe.steps.http import fetch
+from tests.support.plans import child, step
+
+pytestmark = [pytest.mark.confined, pytest.mark.namespace]
+
+WEBSITE = ["{python}", "-I", "-S", str(Path(__file__).with_name("website.py"))]
+URL = "http://127.0.0.1:{port.web}"
+
+
+def run(world, *steps, env=(), **options):
+    web = child("web", WEBSITE, env={"PORT": "{port.web}", "TOKEN": "{secret.key}", **dict(env)})
+    return world.run_plan("[secrets.key]\n" + web + "".join(steps), **options)
+
+
+def test_requests_carry_what_the_step_says_and_ignore_the_operators_proxy(world, stranger):
+    proxy = f"http://127.0.0.1:{stranger.listen()}"
+    json = {"method": "POST", "type": "application/json", "sent": '{"a":[1]}'}
+    outcome = world.run_plan(
+        "[secrets.key]\n"
+        + child("web", WEBSITE, env={"TOKEN": "{secret.key}"})
+        + step(http=URL, expect={"method": "GET"})
+        + step(http=f"{URL}/", body={"a": [1]}, expect=json)
+        + step(http=URL, method="PUT", body="in {root}", expect='"sent": "in {root}"')
+        + step(http="http://localhost:{port.web}?a=b", headers={"X-Mark": "m"}, expect='"m"')
+        + step(http=f"{URL}/private", expect_status=401)
+        + step(http=f"{URL}/private", bearer="key", headers={"authorization": "old"})
+        + step(http=f"{URL}/private", headers={"Authorization": "Bearer {secret.key}"}),
+        env={"http_proxy": proxy, "HTTP_PROXY": proxy, "ALL_PROXY": proxy},
+    )
+    assert outcome.status == 0, outcome
+    assert [record["outcome"] for record in outcome.receipt["steps"]] == ["passed"] * 7
+    assert stranger.heard() is None
+
+
+@pytest.mark.parametrize(
+    ("path", "keys", "said"),
+    [
+        ("/private", {}, "it answered 401"),
+        ("/", {"expect_status": 204}, "it answered 200"),
+        ("/", {"expect": {"method": "POST"}}, '"method": "GET"'),
+        ("/hang", {"timeout": 0.2}, "time ran out"),
+        pytest.param("/big", {}, "limit of 16 MiB", marks=pytest.mark.slow),
+        pytest.param("/drop", {}, "no whole HTTP response", marks=pytest.mark.slow),
+        pytest.param("/", {"headers": {"X": "a\nb"}}, "HTTP forbids", marks=pytest.mark.slow),
+    ],
+)
+def test_a_wrong_response_fails_the_step(world, path, keys, said):
+    outcome = run(world, step(http=URL + path, **keys))
+    assert outcome.error == ("STEP_FAILED", "journey"), outcome
+    assert said in outcome.report
+
+
+def test_a_crash_during_a_request_is_the_childs_failure(world):
+    assert run(world, step(http=f"{URL}/crash")).error == ("CHILD_FAILED", "journey")
+
+
+def test_a_secret_in_a_response_is_found_and_masked(world):
+    names = ["body", "cookie", "gzip", "escaped"]
+    steps = [step(name=name, http=f"{URL}/{name}") for name in ["clean", *names]]
+    outcome = run(world, *steps, step(name="last", http=f"{URL}/escaped", expect="other"))
+    leaks = [f for f in outcome.receipt["findings"] if f["code"] == "SECRET_LEAK"]
+    assert [(f["step"], f["child"], f["place"]) for f in leaks] == [
+        (name, "web", "result") for name in [*names, "last"]
+    ]
+    assert "u00" not in outcome.report
+
+
+def test_a_redirect_is_not_followed(world, stranger):
+    elsewhere = {"ELSEWHERE": f"http://127.0.0.1:{stranger.listen()}/"}
+    outcome = run(world, step(http=f"{URL}/moved", bearer="key", expect_status=302), env=elsewhere)
+    assert outcome.status == 0, outcome
+    assert stranger.heard() is None
+
+
+def test_a_strangers_port_gets_no_request(world, stranger):
+    outcome = run(world, step(http=f"http://127.0.0.1:{stranger.listen()}/", bearer="key"))
+    assert outcome.error == ("STEP_FAILED", "journey"), outcome
+    assert "another program listens" in outcome.report
+    assert stranger.heard() is None
+
+
+def test_a_port_that_changes_hands_after_the_first_check_gets_no_byte(stranger):
+    checks = []
+
+    def check_owner():
+        checks.append(len(checks))
+        if len(checks) > 1:
+            raise Halt
+
+    url = f"http://127.0.0.1:{stranger.listen()}/"
+    with pytest.raises(Halt):
+        fetch("GET", url, {"Authorization": "Bearer made-up"}, None, check_owner, seconds=5)
+    caller, _ = stranger.socket.accept()
+    with caller:
+        caller.setblocking(False)
+        try:
+            assert caller.recv(100) == b""
+        except BlockingIOError:
+            assert len(checks) == 2
