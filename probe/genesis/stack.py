@@ -69,9 +69,8 @@ class Stack(Extension):
     def journey(self, gate: OpenGate) -> None:
         from probe.genesis import journey
 
-        if not self._laid_out:
-            self.ready(gate)
         url, bearer = self.endpoint(gate), gate.secrets["runner_bearer"]
+        gate.check_owner(url, "server")
         late = Fault(Code.STEP_FAILED, "server", detail="the server did not answer in time")
         try:
             self.answer = self.run.call(
