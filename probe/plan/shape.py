@@ -72,7 +72,8 @@ def _blame_table(table: dict[str, Any], kind: inspect.StructType, path: str) -> 
 
 
 def _plain(problem: str) -> str:
-    problem = problem.replace(f"`str` matching regex {NAME_PATTERN!r}", _NAME_RULE)
+    if repr(NAME_PATTERN) in problem:
+        return f"expected {_NAME_RULE}"
     problem = re.sub(
         r"`([a-z |]+)`",
         lambda found: " or ".join(_WORDS.get(w, w) for w in found[1].split(" | ") if w != "null"),

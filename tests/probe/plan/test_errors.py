@@ -52,6 +52,7 @@ BAD = [
     ("", "nothing to run"),
     (step(name="s"), "a step needs exactly one of"),
     (step(command=TRUE, call="x"), "`call` does not go with `command`"),
+    (step(name="é", command=TRUE), "`name`: expected 1 to 64 letters, digits, `_`, `.` or `-`"),
     (STEP + STEP, "the `name` s is taken"),
     (child("db", TRUE) + step(mcp="db", call="x"), "`mcp` names 'db'"),
     (child("db", TRUE, mcp="stdio") + step(mcp="db"), "needs `tools`, `call` or"),

@@ -12,7 +12,7 @@ from rich.table import Table
 from probe.secrets.finder import Finder
 from probe.secrets.stream import Scanner
 
-SECRET = 'k3y/+?&= ~"Zq9>>>???xYw-_0123456789abcdefXYZ'
+SECRET = 'k3y/+?&= ~"Zq9é>>>???xYw-_0123456789abcdefXYZ'
 TOKEN = "Jx3k9-QvT7bLm_2ZpR8sWc4YhN6dFg1AeU0oIi5KtBy"
 RAW = SECRET.encode()
 FORMS = {
