@@ -1,5 +1,6 @@
 """Polling one child until it is ready. This runs on a thread, and changes no state of the run."""
 
+import math
 import os
 import time
 from collections.abc import Callable
@@ -33,6 +34,7 @@ def await_ready(
     if child.mcp or ready.http:
         from probe.steps.session import preload
 
+        lacking[name] = "the runner's own client to load"
         preload("probe.steps.http_session" if child.mcp else "probe.steps.http")
     if wire := gate.run.wires.get(name):
         if wire.port:
@@ -125,17 +127,19 @@ class _Watch:
         url = "" if template == "stdio" else self._own_url(template)
         session = session_of(self._gate, self._name, url)
 
+        give_up = math.inf
+
         def replies() -> bool:
+            nonlocal give_up
             if session.connect():
                 return True
             self._lacking[self._name] = f"an MCP reply ({session.problem})"
-            # The news of a crash comes a moment after its pipes break, and says more.
-            gave_up.append(time.monotonic())
-            if session.hopeless and (url or gave_up[-1] - gave_up[0] > LAST_WORDS):
+            if session.hopeless:  # If it has crashed, that news comes a moment later and says more.
+                give_up = min(give_up, time.monotonic() + (0 if url else LAST_WORDS))
+            if time.monotonic() >= give_up:
                 raise self._not_ready(f"it gave no MCP handshake: {session.problem}")
             return False
 
-        gave_up: list[float] = []
         self.until("an MCP reply", replies)
 
     def _own_url(self, template: str) -> str:

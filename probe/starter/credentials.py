@@ -25,17 +25,19 @@ _SETTING_NAME = re.compile(
     r"|model|transport|encoding|debug|options|opts|addopts|version|timeout|file|path|dir|folder"
     r"|root|home|pythonpath)$"
 )
+#: A path, a URL, a file's name or an address. Base64 may start with a slash, but not like these.
 _PLAIN_VALUE = re.compile(
-    r"(~|\.\.?|\{\w+\})(/.*)?|/[\w.-]{1,16}(/[^+=]*)?|[a-z][a-z0-9+.-]*://\S*"
-    r"|[\w-]+(/[\w.-]+)*\.[a-z]{1,6}|[\d.]{7,15}(:\d+)?|localhost(:\d+)?"
+    r"(~|\.\.?|\{\w+\}|/[a-z][a-z0-9_.-]{1,15}|/[A-Z][a-z]{3,15})(/[^+=]*)?"
+    r"|[a-z][a-z0-9+.-]*://\S*|(\d{1,3}(\.\d{1,3}){3}|localhost)(:\d+)?"
+    r"|[\w-]+(/[\w.-]+)*\.(jsonl?|db|sqlite3?|txt|log|ya?ml|toml|ini|csv|md|[cm]?js|py)"
 )
-_SWITCH = re.compile(r"(?i)|true|false|yes|no|on|off|none|[01]")
+_SWITCH = re.compile(r"(?i)|true|false|yes|no|on|off|none|[\d,]{1,3}")
 _NAMED = re.compile(
     r"""(?<![\w.-])(?P<name>[\w.-]{1,64})(?P<link>["']?[ ]?[:=][ ]?|[ ])"""
     r"""(?=(?P<quote>["']?)(?P<scheme>(?i:bearer|basic|token)[ ])?(?P<rest>.{1,16384}))""",
     re.DOTALL,
 )
-_USERINFO = re.compile(r"://(?:[^/:@\s]{0,256}:([^\s/]{1,4096})|([^/:@\s]{16,4096}))@")
+_USERINFO = re.compile(r"://(?:[^/:@\s]{0,256}:(?!\d+/)(\S{1,4096})|([^/:@\s]{16,4096}))@")
 _LONG_WORD = re.compile(r"[A-Za-z0-9_+-]{16,}={0,2}")
 _UUID = re.compile(r"(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _WHOLE_TOKEN = re.compile(r"eyJ[\w-]{8,}\.[\w.-]+|-----BEGIN .*", re.DOTALL)
@@ -67,7 +69,7 @@ def in_value(name: str, value: str) -> list[Span]:
 def in_word(word: str, before: str = "") -> list[Span]:
     """The parts of a command's word that must not be copied, in order and apart."""
     flag = re.fullmatch(r"--?([\w-]+)", before)
-    if flag and not word.startswith("-") and not _SWITCH.fullmatch(word):
+    if flag and not re.fullmatch(r"--.*|-[a-zA-Z]{0,3}", word) and not _SWITCH.fullmatch(word):
         if names_a_secret(flag[1]):
             return [Span(0, len(word), flag[1])]
         if flag[1] in ("u", "user") and ":" in word:
@@ -100,6 +102,8 @@ def _named_value(found: re.Match[str]) -> Span | None:
     name, rest, spaced = found["name"], found["rest"], found["link"] == " "
     if not names_a_secret(name) or (spaced and not name.startswith("-") and name != "Bearer"):
         return None
+    if found["link"] == ":" and name.islower() and name.isalpha() and name != "authorization":
+        return None  # A script's name, such as `auth:test`.
     whole = found.start() == 0 and not spaced and not found["quote"]
     value = rest if whole else re.split(found["quote"] or r"""[\s&;,"'}]""", rest)[0]
     # A reference to a variable, a further flag and a test's `file::name` hold no secret.

@@ -109,9 +109,11 @@ class Draft:
         return self._cut(value, credentials.in_value(name, value))
 
     def _fragment(self, name: str, text: str) -> list[Span]:
-        joins = re.fullmatch(r"(?i)(bearer|basic|token) |\W*", text)
-        whole = credentials.names_a_secret(name) and not joins
-        return [Span(0, len(text), name)] if whole else credentials.in_word(text)
+        """For the text beside a reference: a scheme, a separator or the rest of a path is plain."""
+        if re.fullmatch(r"(?i)(bearer|basic|token) |\W*", text):
+            return []
+        plain = re.match(r"\W?/|@|\w+://", text) and not credentials.names_a_secret(name)
+        return credentials.in_word(text) if plain else credentials.in_value(name, text)
 
     def _word(self, word: str, before: str, references: bool) -> Pieces:
         if references and _REFERENCE.search(word):

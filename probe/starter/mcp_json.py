@@ -130,7 +130,7 @@ def _text(where: str, key: str, value: Any) -> str:
         return str(value).lower()
     if not isinstance(value, str | int | float):
         raise InputError(f"{where}: `{key}` may hold only text and numbers")
-    return str(value)
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 def _for_posix(words: list[str]) -> list[str]:

@@ -1,9 +1,16 @@
+import threading
+from contextlib import suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
-from probe.engine.faults import Halt
+from probe.engine.faults import Fault, Halt
+from probe.plan.model import Child
+from probe.secrets.finder import Finder
 from probe.steps.http import fetch
+from probe.steps.http_session import HttpSession
+from receipts.codes import Code
 from tests.support.plans import child, step
 
 pytestmark = [pytest.mark.confined, pytest.mark.namespace]
@@ -84,21 +91,38 @@ def test_a_strangers_port_gets_no_request(world, stranger):
     assert stranger.heard() is None
 
 
-def test_a_port_that_changes_hands_after_the_first_check_gets_no_byte(stranger):
-    checks = []
+class ChangingHands:
+    """A gate whose first look finds the port ours, and every later one a stranger's."""
 
-    def check_owner():
-        checks.append(len(checks))
-        if len(checks) > 1:
-            raise Halt
+    def __init__(self):
+        self.looks = 0
+        self.secrets = {"key": "made-up"}
+        plan = SimpleNamespace(children={"s": Child(bearer="key")})
+        self.run = SimpleNamespace(plan=plan, finder=Finder({}))
 
-    url = f"http://127.0.0.1:{stranger.listen()}/"
-    with pytest.raises(Halt):
-        fetch("GET", url, {"Authorization": "Bearer made-up"}, None, check_owner, seconds=5)
-    caller, _ = stranger.socket.accept()
-    with caller:
-        caller.setblocking(False)
-        try:
-            assert caller.recv(100) == b""
-        except BlockingIOError:
-            assert len(checks) == 2
+    def check_owner(self, *_):
+        self.looks += 1
+        if self.looks > 1:
+            raise Halt(Fault(Code.STEP_FAILED, detail="a stranger's"))
+
+
+def answer_nothing(stranger, heard):
+    stranger.socket.settimeout(30)
+    with stranger.socket.accept()[0] as caller, suppress(TimeoutError):
+        caller.settimeout(0.5)
+        heard.append(caller.recv(65536))
+
+
+@pytest.mark.parametrize("client", ["request", "session"])
+def test_a_port_that_changes_hands_while_we_connect_gets_no_byte(stranger, client):
+    gate, url, heard = ChangingHands(), f"http://127.0.0.1:{stranger.listen()}/", []
+    listener = threading.Thread(target=answer_nothing, args=(stranger, heard))
+    listener.start()
+    if client == "request":
+        with pytest.raises(Halt):
+            fetch("GET", url, {"Authorization": "Bearer made-up"}, None, gate.check_owner)
+    else:
+        session = HttpSession(gate, "s", url)
+        assert (session.connect(), session.problem) == (False, "a stranger's")
+    listener.join()
+    assert not any(heard)

@@ -1,0 +1,51 @@
+import hashlib
+
+import pytest
+
+from tests.support.plans import allow, child, step
+
+HEAD = 'version = 1\nname = "test"\n'
+
+
+def test_a_valid_plan_gets_its_digest_and_nothing_runs(world):
+    plan = world.write("plan.toml", HEAD + step(command=["touch", world.outside / "ran"]))
+    outcome = world.cli("check", "plan.toml")
+    assert outcome.status == 0, outcome
+    assert outcome.stdout.splitlines() == [
+        "plan.toml: valid plan test, 0 children, 1 step, 0 allowances",
+        f"  SHA-256: {hashlib.sha256(plan.read_bytes()).hexdigest()}",
+    ]
+    assert not [*world.outside.iterdir(), *world.store.iterdir(), *world.tmp.iterdir()]
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        (step(comand=["true"]), "unknown key `comand`; the nearest is `command`"),
+        (step(command=["true"]) + allow(write="absent"), "does not exist"),
+        (step(command=["true"]) + allow(write="../store"), "overlaps the receipt store"),
+    ],
+)
+def test_a_bad_plan_is_named_and_the_others_are_still_checked(world, text, said):
+    world.write("bad.toml", HEAD + text)
+    world.write("good.toml", HEAD + step(command=["true"]))
+    outcome = world.cli("check", "bad.toml", "absent.toml", "good.toml")
+    assert outcome.status == 2
+    bad, absent = outcome.stderr.splitlines()
+    assert bad.startswith("genesis-probe: bad.toml: ") and said in bad
+    assert "cannot read absent.toml" in absent
+    assert outcome.stdout.startswith("good.toml: valid")
+
+
+def test_what_a_run_would_lack_is_a_note(world):
+    plan = '[secrets.key]\nfrom_env = "KEY"\n' + child("a", ["no-such-program"])
+    plan += child("b", ["./absent"], cwd="{plan_dir}") + child("c", ["{root}/work/later"])
+    plan += child("d", ["uvx", "tool"]) + child("e", ["{python}"]) + child("f", ["./fixture"])
+    world.write("plan.toml", HEAD + plan)
+    outcome = world.cli("check", "plan.toml")
+    assert outcome.status == 0, outcome
+    for said in ("set KEY", "a runs `no-such-program`", "b runs", "d: `uvx`", "does nothing"):
+        assert said in outcome.stdout
+    assert not [name for name in "cef" if f"Note: {name} runs" in outcome.stdout]
+    short = world.cli("check", "plan.toml", env={"KEY": "Zebra"}).stdout
+    assert "KEY must have 8" in short and "Zebra" not in short
