@@ -8,6 +8,7 @@ import asyncio
 import hmac
 import itertools
 import re
+import socket
 import time
 from contextlib import suppress
 from typing import Any
@@ -20,7 +21,6 @@ from websockets.http11 import Request, Response
 
 from children import profile
 from children.attest import Probe
-from children.config import Config
 from children.link import AGENT_PATH, MAX_MESSAGE, REPLY_SECONDS, BridgeError
 from children.logbook import Logbook
 
@@ -154,28 +154,23 @@ def _parse(data: str | bytes) -> dict[str, Any]:
     return message if isinstance(message, dict) else {}
 
 
-def run(settings: Config, probe: Probe, token: str) -> None:
+def run(listener: socket.socket, logs: str, probe: Probe, token: str) -> None:
+    log = Logbook(logs, "bridge")
+    log.note("listening", port=listener.getsockname()[1])
+    # Accepted sockets inherit this. Without it each small reply waits for a delayed ACK.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    hub = Hub(token, log, probe)
+
     async def listen() -> None:
-        log = Logbook(settings.logs, "bridge")
-        hub = Hub(token, log, probe)
         # No pings: a busy page, or a laptop that slept during a live run, must not lose its worker.
         async with serve(
             hub.attend,
-            "127.0.0.1",
-            0 if probe.active else settings.bridge_port,
+            sock=listener,
             process_request=hub.admit,
             compression=None,
             ping_interval=None,
             max_size=MAX_MESSAGE,
         ) as server:
-            port = next(iter(server.sockets)).getsockname()[1]
-            log.note("listening", port=port)
-            print(f"ws://127.0.0.1:{port}", flush=True)
-            probe.ready(port)
             await server.serve_forever()
 
-    try:
-        with suppress(KeyboardInterrupt):
-            asyncio.run(listen())
-    except OSError as error:
-        raise SystemExit(f"genesis-stack: the bridge cannot start: {error}") from None
+    asyncio.run(listen())
