@@ -1,7 +1,7 @@
 """The command line. Each verb is a module with `configure(parser)` and `main(arguments)`."""
 
 import argparse
-import gc
+import gc as collector  # The verb `gc` takes the plain name in this package.
 import os
 import signal
 import sys
@@ -67,19 +67,19 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         return 128 + signal.SIGPIPE
-    gc.freeze()
+    collector.freeze()
     return status
 
 
 @contextmanager
 def _collector_paused() -> Iterator[None]:
     """Imports make no garbage, and searching them for it is a fifth of a short run."""
-    gc.disable()
+    collector.disable()
     try:
         yield
     finally:
-        gc.freeze()
-        gc.enable()
+        collector.freeze()
+        collector.enable()
 
 
 def _fill_standard_descriptors() -> None:

@@ -81,9 +81,14 @@ class Ledger:
 
     def open(self) -> None:
         """The first write, which displaces an earlier run's receipt. Raises OSError."""
-        for path in reversed(self.files):
-            store.envelope_path(path).unlink(missing_ok=True)
-            store.write_atomic(path, store.encode(self.receipt))
+        for path in self.files:
+            try:
+                store.envelope_path(path).unlink(missing_ok=True)
+                store.write_atomic(path, store.encode(self.receipt))
+            except OSError as error:
+                with suppress(OSError):
+                    self.files[0].unlink()
+                raise OSError(error.errno, error.strerror, str(path)) from None
 
     def checkpoint(self) -> None:
         """Leave the draft where the warden would find it. Only the last write has to succeed."""

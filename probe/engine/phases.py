@@ -118,7 +118,7 @@ def _begin(loaded: Loaded, options: Options, extensions: list[Extension], loop: 
     except OSError as error:
         lease.release()
         run.warden.close()
-        raise InputError(f"cannot write the receipt {files[-1]}: {error.strerror}") from None
+        raise InputError(f"cannot write the receipt {error.filename}: {error.strerror}") from None
     _silence_libraries()
     return run
 
