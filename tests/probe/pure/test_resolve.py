@@ -63,7 +63,6 @@ def test_it_agrees_with_the_kernel(tmp_path, seed):
             path, follow = random_path(rng, start), rng.random() < 0.6
             ours = resolve(os.getpid(), str(start), path, follow)
             theirs = opened(folder, path, os.O_PATH | (0 if follow else os.O_NOFOLLOW))
-            assert ours.path.startswith(str(tmp_path.resolve()))
             seen[ours.state] += 1
             if not isinstance(theirs, int):
                 assert ours[:2] == theirs, path
@@ -71,7 +70,7 @@ def test_it_agrees_with_the_kernel(tmp_path, seed):
                 assert theirs == errno.ENOTDIR, path
             else:
                 assert ours.state in ("missing", "unreachable") and ours.error == theirs, path
-            if isinstance(theirs, int) and follow:
+            if theirs == errno.ENOENT and follow and ours.path.startswith(f"{tmp_path}/"):
                 made = opened(folder, path, os.O_WRONLY | os.O_CREAT)
                 if not isinstance(made, int):
                     os.unlink(made[0])

@@ -1,0 +1,98 @@
+"""Break one thing in a receipt's agents, review or stream, and expect the reason that names it."""
+
+import pytest
+
+from receipts.agents import AUDIT_ROWS
+from receipts.proof import Oracle
+from receipts.reveal import stream_faults
+from tests.receipts import samples as s
+
+WRITER, RELAY = "agents.children.0", "agents.relay"
+ROUNDS = f"{RELAY}.phases.0.rounds"
+PROVIDER = {"name": "model", "upstream": "scripted"}
+TWICE, NO_BUNDLE = "an agent or a provider is listed twice", "without a verified bundle"
+NO_THREAD, NO_APPROVAL = "without a verified thread", "without an acknowledged approval"
+WENT_ON = "went on without an acknowledged blocking review"
+
+
+def one_round(artifact, verdict, acknowledged=s.ENDED):
+    digests = {"artifactSha256": s.digest(artifact), "reviewSha256": s.digest("review")}
+    return digests | {"verdict": verdict, "acknowledgedAt": acknowledged}
+
+
+BLOCK, APPROVE = one_round("first", "block"), one_round("second", "approve")
+UNREAD = {"acknowledgedAt": None}
+
+
+def problems(edits, failed=False):
+    content = s.changed(s.relay(), edits)
+    examined = s.examine(s.failure() | {"agents": content["agents"]} if failed else content)
+    assert examined.sound == (examined.problems == [])
+    return examined.problems
+
+
+def test_the_unbroken_records_are_sound():
+    assert problems({ROUNDS: [BLOCK, APPROVE], f"{RELAY}.maxRounds": 2}) == []
+    assert problems({f"{WRITER}.audit.0.verdict": "unknown"}) == []
+
+
+@pytest.mark.parametrize("failed", [False, True])
+@pytest.mark.parametrize(
+    ("edits", "reason"),
+    [
+        ({"agents.providers": [PROVIDER, PROVIDER]}, TWICE),
+        ({"agents.children.1.name": "writer", RELAY: None}, TWICE),
+        ({f"{WRITER}.provider": "other"}, "uses a provider that is not listed"),
+        ({f"{WRITER}.audit.0.row": AUDIT_ROWS[1]}, "does not have each audit row once"),
+        ({f"{WRITER}.toolCalls.mode": "observe"}, "has denied calls under `observe`"),
+        ({f"{RELAY}.reviewer": "writer"}, "not between two listed agents"),
+        ({f"{RELAY}.reviewer": "other"}, "not between two listed agents"),
+        ({ROUNDS: [BLOCK, APPROVE], f"{RELAY}.maxRounds": 1}, "more rounds than its limit"),
+        ({ROUNDS: [one_round("first", "approve"), APPROVE]}, WENT_ON),
+        ({ROUNDS: [BLOCK | UNREAD, APPROVE]}, WENT_ON),
+        ({ROUNDS: [BLOCK, one_round("first", "approve")]}, "reviewed an unchanged artifact"),
+    ],
+)
+def test_what_no_run_may_record(edits, reason, failed):
+    (problem,) = problems(edits, failed)
+    assert reason in problem
+
+
+@pytest.mark.parametrize(
+    ("edits", "reason"),
+    [
+        ({f"{WRITER}.toolCalls.undecided": 1}, "with an undecided tool call"),
+        ({f"{WRITER}.turns": 0}, NO_THREAD),
+        ({f"{WRITER}.threadVerified": None}, NO_THREAD),
+        ({f"{WRITER}.audit.0.verdict": "gap"}, "audit row plugins is gap"),
+        ({f"{WRITER}.audit.0": {"row": "plugins", "required": True}}, "plugins is unknown"),
+        ({f"{RELAY}.phases": []}, NO_BUNDLE),
+        ({f"{RELAY}.bundleVerified": None}, NO_BUNDLE),
+        ({f"{RELAY}.bundleSha256": None}, NO_BUNDLE),
+        ({ROUNDS: []}, NO_APPROVAL),
+        ({ROUNDS: [BLOCK]}, NO_APPROVAL),
+        ({ROUNDS: [APPROVE | UNREAD]}, NO_APPROVAL),
+    ],
+)
+def test_what_only_a_failed_run_may_record(edits, reason):
+    (problem,) = problems(edits)
+    assert reason in problem
+    assert problems(edits, failed=True) == []
+
+
+def test_a_relay_phase_waits_for_the_approval_of_the_one_before():
+    phases = [{"name": "design", "rounds": [BLOCK]}, {"name": "build", "rounds": [APPROVE]}]
+    assert problems({f"{RELAY}.phases": phases}, failed=True) == [
+        "relay phase build began before design was approved"
+    ]
+
+
+@pytest.mark.parametrize("verdict", s.live()["live"]["review"])
+def test_a_live_success_needs_every_verdict(verdict):
+    examined = s.examine(s.changed(s.live(), {f"live.review.{verdict}": False}))
+    assert "a successful live run needs a passed review" in examined.problems
+
+
+def test_an_empty_reveal_does_not_match_a_sealed_oracle():
+    faults = stream_faults([{"type": "GENESIS_ORACLE_REVEAL"}], Oracle(s.COMMITMENT))
+    assert list(faults) == ["the stream's reveal is not the receipt's"]
