@@ -1,6 +1,8 @@
 """Cleaning up from a lease alone, after the runner, the warden or both have died."""
 
+import base64
 import glob
+import hashlib
 import os
 import stat
 import time
@@ -91,27 +93,43 @@ def close_receipt(holdings: Holdings, terminated: bool, erased: bool) -> bool:
     stored, *copies = holdings.receipts
     # A --receipt file may by now be a later run's. The first write goes to it before the store.
     places = [stored, *(path for path in copies if _is_of(path, holdings.run_id))]
-    for path in places:
+    for path in (*holdings.receipts, *map(store.envelope_path, holdings.receipts)):
         _remove_partials(path, holdings.run_id)
-    if (source := next(filter(Path.exists, places), None)) is None:
+    found = {path: path.read_bytes() for path in places if path.exists()}
+    if not found:
         return False
-    data = source.read_bytes()
-    receipt = msgspec.convert(orjson.loads(data), Receipt)
+    # The runner's last write may have reached only one of its places.
+    data = max(found.values(), key=lambda data: _read(data).ended_at is not None)
+    receipt = _read(data)
     if unfinished := receipt.ended_at is None:
         _interrupt(receipt, terminated, erased)
         data = store.encode(receipt)
     failures = []
     for path in places:
         try:
-            if unfinished:
-                store.envelope_path(path).unlink(missing_ok=True)
-            if unfinished or path != source:
+            if found.get(path) != data:
+                _remove_stale_envelope(path, data)
                 store.write_atomic(path, data)
         except OSError as error:
             failures.append(error)
     if failures:
         raise failures[0]
     return unfinished
+
+
+def _read(data: bytes) -> Receipt:
+    return msgspec.convert(orjson.loads(data), Receipt)
+
+
+def _remove_stale_envelope(path: Path, data: bytes) -> None:
+    """An envelope is written before its receipt, so it may sign bytes that never arrived."""
+    envelope = store.envelope_path(path)
+    with suppress(FileNotFoundError):
+        with suppress(ValueError, LookupError, TypeError):
+            statement = base64.b64decode(orjson.loads(envelope.read_bytes())["payload"])
+            if hashlib.sha256(data).hexdigest().encode() in statement:
+                return
+        envelope.unlink()
 
 
 def _is_of(path: Path, run_id: str) -> bool:

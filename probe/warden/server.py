@@ -59,7 +59,8 @@ class Warden:
         self._jobs.watch(self._channel.end.fileno(), self._listen)
         while self._jobs.pump(lambda: self._requests or self._alone) and not self._alone:
             self._tell(Reply(self._answer(*self._requests.pop(0))))
-        if self._lease.path.exists():
+        # A released lease means that all is done, unless someone has taken the store away.
+        if self._lease.path.exists() or (self._made and os.path.lexists(self._root)):
             self._clean_up_alone()
 
     def _listen(self, _: int) -> None:
@@ -107,6 +108,9 @@ class Warden:
             self._made = identify(self._root)
             self._lease.note(made=self._made)
             layout.furnish(self._root)
+            # With no room for one file, the canary would fail and blame the kernel.
+            os.mkdir(spare := f"{self._root}/spare")
+            os.rmdir(spare)
         except OSError as error:
             return f"the root could not be made ({error.strerror}); check TMPDIR and free space"
         return None
