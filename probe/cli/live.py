@@ -24,7 +24,6 @@ _STEERING = {
     "cleanup": "acknowledge the review, erase the root and issue the receipt",
     "abort": "end the run as a failure, with full cleanup",
 }
-_EXIT_STATUS = {"success": 0, "blocked": 3}
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -111,7 +110,7 @@ def _steer(arguments: argparse.Namespace) -> int:
         print(wording.describe(status))
         if "status" not in status and (step := wording.next_step(status)):
             print(step + f" --run {status['runId'][:8]}" * bool(arguments.run))
-    return _EXIT_STATUS.get(status["status"], 1) if arguments.action == "cleanup" else 0
+    return int(status["exitStatus"]) if arguments.action == "cleanup" else 0
 
 
 def _ask(arguments: argparse.Namespace) -> dict[str, Any]:

@@ -78,6 +78,7 @@ class Proof(Stack):
         with self.run.phase(Phase.REVIEW):
             self._judge()
             self._await(lambda: self._session.state.stage is Stage.CLOSED)
+            assert self._session.state.proven or self.run.receipt.findings
 
     def finish(self, result: Result) -> None:
         """Tell whoever is waiting how the run ended."""
@@ -86,7 +87,7 @@ class Proof(Stack):
         receipt = result.receipt
         outcome = {"status": receipt.status, "receipt": printable(os.path.abspath(result.path))}
         outcome |= {"failure": receipt.error.code} if receipt.error else {}
-        status = self._session.status() | outcome
+        status = self._session.status() | outcome | {"exitStatus": result.exit_status}
         status.pop("code", None)
         if status["state"] not in _ENDED:
             status["state"] = Stage.ABORTED
@@ -116,9 +117,9 @@ class Proof(Stack):
                 write_all(sys.stdout.fileno(), f"{invitation}\n".encode())
         if self._prompts.active:
             self._watch(self._prompts, self._take_line)
-        self._invite()
 
     def _await(self, step_taken: Callable[[], object]) -> None:
+        self._invite()
         if not self.wait(step_taken):
             raise Halt(Fault(Code.SESSION_LIMIT_EXCEEDED, advice="Raise or leave out --timeout."))
 
@@ -175,13 +176,15 @@ class Proof(Stack):
         if stage is Stage.REVEALED:
             self.announce_reveal(self._truth)
         run.ledger.checkpoint()
-        if stage not in _ENDED:
-            run.console.say(f"\n{wording.describe(status)}")
+        run.console.say("" if stage in _ENDED else f"\n{wording.describe(status)}")
+        if stage is Stage.FROZEN:  # the next phase asks its own question
             self._invite()
         return status
 
     def _invite(self) -> None:
         status = self._session.status()
+        if status["state"] in _ENDED:
+            return
         self.run.console.end_line()
         if self._prompts.active:
             self._prompts.ask(wording.question(status))

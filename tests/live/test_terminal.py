@@ -58,6 +58,7 @@ def test_the_prompts_lead_through_the_proof(terminal, operator):
     code = terminal.expect(r"(?s)Review: passed.*Type (\w{8}) ")
     terminal.answer("to erase", f"{code}\n")
     terminal.expect("success")
+    assert f"finish (or status, abort): {code}" in terminal.shown, "nothing overwrites a prompt"
     assert operator.finish().status == 0
 
 
