@@ -1,7 +1,10 @@
 """However a live run ends early, it fails with its code, is erased, and keeps its oracle."""
 
+import os
 import signal
+import socket
 
+import orjson
 import psutil
 import pytest
 
@@ -139,3 +142,34 @@ def test_nothing_of_an_exception_escapes(world, operator, function, phase):
     assert [word for word in hidden if word in shown] == []
     if phase == "oracle":
         assert_sealed(operator, outcome)
+
+
+@pytest.mark.slow
+def test_no_reveal_once_the_run_is_ending(world, operator):
+    operator.start("--events")
+    operator.answer()
+    code = operator.step("freeze", operator.deliverable)["code"]
+    [path] = world.store.glob(".control-*/live.*")
+    with socket.socket(socket.AF_UNIX) as late:
+        late.connect(str(path))
+        late.sendall(orjson.dumps({"step": "reveal", "code": code}))
+        # Suspended, the runner meets the signal and the complete request at the same moment.
+        operator.process.send_signal(signal.SIGSTOP)
+        eventually(lambda: psutil.Process(operator.process.pid).status() == psutil.STATUS_STOPPED)
+        late.shutdown(socket.SHUT_WR)
+        operator.process.terminate()
+        operator.process.send_signal(signal.SIGCONT)
+        assert "error" in orjson.loads(late.recv(65536))
+    outcome = operator.finish()
+    assert outcome.error == ("PROBE_INTERRUPTED", "oracle"), outcome
+    assert_sealed(operator, outcome)
+
+
+def test_a_control_folder_that_others_can_enter_blocks_the_run(world, operator):
+    folder = world.store / f".control-{os.geteuid()}"
+    folder.mkdir()
+    folder.chmod(0o755)
+    operator.launch()
+    outcome = operator.finish()
+    assert (outcome.status, outcome.error) == (3, ("EVIDENCE_UNAVAILABLE", "bootstrap")), outcome
+    assert "not a private folder" in outcome.report
