@@ -52,7 +52,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         # These two verbs take a command after `--`, which argparse must not see.
         split = words[:1] in (["run"], ["init"]) and "--" in words
         cut = words.index("--") if split else len(words)
-        with _collector_paused():
+        with _importing():
             arguments = build_parser(words[:1]).parse_args(words[:cut])
         arguments.wrapped = words[cut + 1 :] if split else None
         status: int = import_module(f"probe.cli.{arguments.verb}").main(arguments)
@@ -72,14 +72,17 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 @contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Imports make no garbage, and searching them for it is a fifth of a short run."""
+def _importing() -> Iterator[None]:
+    # Imports make no garbage, and searching them for it is a fifth of a short run.
     collector.disable()
+    # A KeyboardInterrupt inside a C extension's start-up can crash the interpreter.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
     try:
         yield
     finally:
         collector.freeze()
         collector.enable()
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
 def _fill_standard_descriptors() -> None:

@@ -3,6 +3,8 @@
 import argparse
 import os
 import re
+import shutil
+import site
 from pathlib import Path
 
 from probe.cli import stack
@@ -84,7 +86,10 @@ def _command(arguments: argparse.Namespace) -> Loaded:
     if arguments.plan or not arguments.wrapped:
         raise InputError("name one plan, or put a command after `--`, but not both")
     _refuse_flags(arguments, _PLAN_FLAGS, "with a plan")
-    env = {}
+    for flag in _COMMAND_FLAGS:
+        if any(not word.partition("=")[0] for word in getattr(arguments, flag)):
+            raise InputError(f"--{flag.replace('_', '-')} was given an empty name")
+    env = _user_site(arguments.wrapped[0])
     for name, assigned, value in (word.partition("=") for word in arguments.env):
         if not assigned and name not in os.environ:
             raise InputError(f"--env {name}: the variable is not set; give NAME=VALUE")
@@ -96,6 +101,13 @@ def _command(arguments: argparse.Namespace) -> Loaded:
     return from_command(
         arguments.wrapped, env, arguments.secret, arguments.allow_write, arguments.protect
     )
+
+
+def _user_site(program: str) -> dict[str, str]:
+    """A tool from `pip install --user` finds its packages through HOME, which moves."""
+    base = site.getuserbase()
+    ours = os.path.dirname(shutil.which(program) or "") == f"{base}/bin"
+    return {"PYTHONUSERBASE": escape(base)} if ours else {}
 
 
 def _refuse_flags(arguments: argparse.Namespace, names: tuple[str, ...], where: str) -> None:

@@ -38,7 +38,8 @@ def fixes(run: Run, fault: Fault) -> list[str]:
         allowances = [_allow(run, "connect", fault.target), _tolerate(run, fault.target)]
         return [*_launcher(run, fault), *allowances]
     if fault.code == Code.PROCESS_LEFT_BEHIND:
-        return [_allow(run, "linger", str(fault.child))]
+        own = "run it in the foreground; in a shell line, put `exec` before it"
+        return [own, _allow(run, "linger", str(fault.child))]
     if (
         fault.code == Code.SECRET_LEAK
         and (fault.child or fault.place == "file")
@@ -47,7 +48,8 @@ def fixes(run: Run, fault: Fault) -> list[str]:
         return [_allow(run, "secret_in", place if fault.child else f"{{root}}/{place}")]
     if fault.code == Code.EVIDENCE_UNAVAILABLE and fault.operation:
         return ["the program hides its memory from its own user; run the probe as root"]
-    return [*_launcher(run, fault), fault.code.next_step]
+    general = [] if "private report" in fault.code.next_step else [fault.code.next_step]
+    return [*_launcher(run, fault), *general]
 
 
 def _launcher(run: Run, fault: Fault) -> list[str]:
@@ -82,7 +84,10 @@ def _write(run: Run, fault: Fault) -> list[str]:
         found.append("SQLite opens a database for writing even to read it; use a file: URI with "
                      "mode=ro, or copy it in as a fixture")  # fmt: skip
     if fault.operation.startswith("link"):
-        found.append("a hard link would let it change the outside file; make it copy instead")
+        found.append(
+            "a hard link would let it change the outside file; make it copy, as with "
+            "`git clone --no-hardlinks` or UV_LINK_MODE=copy"
+        )
     if fault.place == "home" and not found:
         found.append("it ignored HOME; look for a setting that moves this path under {root}")
     folder = path if os.path.isfile(path) and "open" in fault.operation else os.path.dirname(path)

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from receipts.errors import InputError
 from receipts.model import Level, Mode
+from receipts.store import envelope_path
 
 RUN_LIMIT, CLEANUP_RESERVE, DEFAULT_WAIT = 7200.0, 60.0, 30.0
 
@@ -27,8 +28,10 @@ class Options(NamedTuple):
 def check_outputs(options: Options, inputs: list[Path]) -> None:
     """Refuse, before anything changes, an output that would fail or destroy something."""
     taken = {os.path.realpath(path) for path in inputs}
+    envelope = options.receipt and envelope_path(Path(os.path.realpath(options.receipt)))
     for flag, path in (
         ("--receipt", options.receipt),
+        ("the envelope", envelope),
         ("--private-report", options.private_report),
     ):
         if not isinstance(path, Path):

@@ -1,5 +1,6 @@
 """Reading a child's output on a thread: scan it, mask it, keep its tail, pass it on."""
 
+import errno
 import os
 import select
 import threading
@@ -7,10 +8,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from probe.engine.faults import unexpected
+from probe.engine.faults import Fault, unexpected
 from probe.engine.process import Process
 from probe.engine.run import Run
 from probe.secrets.stream import Scanner
+from receipts.codes import Code
 from receipts.model import Place
 
 CHUNK, PAUSE_MS = 256 * 1024, 50
@@ -62,7 +64,11 @@ def _pump(run: Run, process: Process, descriptor: int, sink: Sink) -> None:
         if sink.masked and shown:
             try:
                 sink.masked(shown)
-            except OSError:
+            except OSError as error:
+                if error.errno not in (errno.EPIPE, errno.EIO):  # The reader or terminal has gone.
+                    advice = f"Its output could not be passed on: {error.strerror}."
+                    fault = Fault(Code.STEP_FAILED, process.name, advice=advice)
+                    run.loop.post(partial(run.report, fault))
                 return
 
 

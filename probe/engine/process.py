@@ -49,4 +49,5 @@ class Process:
         else:
             how = f"exited with status {self.exit_code}"
         detail = f"{self.program} {how} {when}".rstrip()
-        return Fault(code, self.name, exit_code=self.status, detail=detail)
+        advice = f"{self.name} {how}." if self.start_error else ""
+        return Fault(code, self.name, exit_code=self.status, advice=advice, detail=detail)

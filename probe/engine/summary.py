@@ -53,6 +53,7 @@ def _deliver_report(run: Run) -> str:
         store.write_atomic(Path(os.path.realpath(target)), text.encode(), 0o600)
     except OSError as error:
         run.console.say(f"genesis-probe: cannot write the private report: {error.strerror}")
+        return "Paths, logs and fixes: run again with another --private-report FILE."
     return "Paths, logs and fixes are in the --private-report file."
 
 

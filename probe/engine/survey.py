@@ -39,7 +39,7 @@ def survey(run: Run, complete: bool) -> None:
     unkept = set(map(in_root, run.keep))
     for node in walk(run.root):
         listing.add(node)
-        if expected and node.type != "symlink":
+        if expected and node.type != "symlink" and node.path not in layout.FOLDERS:
             expected = {(n, pattern) for n, pattern in expected if not _fits(node.path, pattern)}
         if run.loop.signal:
             continue
@@ -87,7 +87,7 @@ def _scan(run: Run, node: Node) -> bool:
     )
     if node.type == "file" and node.status().st_size:
         scanner = Scanner(lambda: run.finder)
-        with _open(node) as file:
+        with _open(run, node) as file:
             for chunk in _written_chunks(file):
                 scanner.feed(chunk)
                 if run.loop.signal:
@@ -104,12 +104,16 @@ def _scan(run: Run, node: Node) -> bool:
     return not found
 
 
-def _open(node: Node) -> FileIO:
-    # With a second name the file may be someone else's, so its mode is left alone.
-    if not node.status().st_mode & stat.S_IRUSR and node.status().st_nlink == 1:
+def _open(run: Run, node: Node) -> FileIO:
+    if not node.status().st_mode & stat.S_IRUSR and not _may_be_shared(run, node):
         os.chmod(node.name, 0o600, dir_fd=node.folder)
     flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
     return open(os.open(node.name, flags, dir_fd=node.folder), "rb", buffering=0)
+
+
+def _may_be_shared(run: Run, node: Node) -> bool:
+    """Only the confinement keeps a hard link from leading to someone else's file."""
+    return run.receipt.level != "confined" and node.status().st_nlink > 1
 
 
 def _written_chunks(file: FileIO) -> Iterator[bytes]:
@@ -129,11 +133,11 @@ def _keep(run: Run, node: Node, clean: bool) -> None:
         detail = f"{node.path} holds a secret, so it was not kept"
         run.report(Fault(Code.SECRET_LEAK, place="file", detail=detail))
         return
-    if node.status().st_nlink > 1 and run.receipt.level != "confined":
+    if _may_be_shared(run, node):
         detail = f"{node.path} is a hard link, perhaps to a file outside, so it was not kept"
         run.report(Fault(Code.EXPECTED_FILE_MISSING, detail=detail))
         return
-    with _open(node) as file:
+    with _open(run, node) as file:
         digest = hashlib.file_digest(file, "sha256").hexdigest()
         if run.options.evidence and not _copy_out(run, file, node.path):
             return

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 NETLINK_SOCK_DIAG, SOCK_DIAG_BY_FAMILY, REQUEST_DUMP = 4, 20, 0x301
 NLMSG_ERROR, NLMSG_DONE = 2, 3
-TCP_LISTEN = 10
+TCP_LISTEN, TCP_BOUND_INACTIVE = 10, 13
 
 
 class Bound(NamedTuple):
@@ -20,11 +20,21 @@ class Bound(NamedTuple):
 
 def tcp_listeners(pid: int | None = None) -> list[Bound]:
     """The listeners in the network namespace of `pid`, or in our own."""
-    if pid is None or os.readlink(f"/proc/{pid}/ns/net") == os.readlink("/proc/self/ns/net"):
+    if pid is None or _shares_our_network(pid):
         # /proc/net/tcp walks the whole connection table, which takes milliseconds.
         with suppress(OSError):
-            return [*_diagnose(socket.AF_INET), *_diagnose(socket.AF_INET6)]
+            return _in_states(1 << TCP_LISTEN)
     return [bound for bound, state in _table(pid, "tcp") if state == TCP_LISTEN]
+
+
+def tcp_bound(pid: int) -> list[Bound] | None:
+    """The sockets that are bound or listening; None where the kernel does not tell (before 6.8)."""
+    with suppress(OSError), socket.socket() as witness:
+        witness.bind(("127.0.0.1", 0))
+        found = _in_states(1 << TCP_LISTEN | 1 << TCP_BOUND_INACTIVE)
+        told = os.fstat(witness.fileno()).st_ino in (bound.inode for bound in found)
+        return found if told and _shares_our_network(pid) else None
+    return None
 
 
 def udp_sockets(pid: int) -> list[Bound]:
@@ -41,8 +51,16 @@ def held_by(pid: int) -> set[int]:
     return inodes
 
 
-def _diagnose(family: int) -> Iterator[Bound]:
-    request = struct.pack("BBxxI48x", family, socket.IPPROTO_TCP, 1 << TCP_LISTEN)
+def _shares_our_network(pid: int) -> bool:
+    return os.readlink(f"/proc/{pid}/ns/net") == os.readlink("/proc/self/ns/net")
+
+
+def _in_states(states: int) -> list[Bound]:
+    return [*_diagnose(socket.AF_INET, states), *_diagnose(socket.AF_INET6, states)]
+
+
+def _diagnose(family: int, states: int) -> Iterator[Bound]:
+    request = struct.pack("BBxxI48x", family, socket.IPPROTO_TCP, states)
     header = struct.pack("IHHII", 16 + len(request), SOCK_DIAG_BY_FAMILY, REQUEST_DUMP, 1, 0)
     with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, NETLINK_SOCK_DIAG) as netlink:
         netlink.send(header + request)

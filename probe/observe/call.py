@@ -10,7 +10,7 @@ from probe.kernel.syscalls import AT_FDCWD, Operand, Syscall
 
 
 class Call:
-    __slots__ = ("arguments", "cookie", "listener", "syscall", "thread")
+    __slots__ = ("arguments", "cookie", "listener", "syscall", "thread", "via")
 
     def __init__(
         self, listener: Listener, cookie: int, thread: int, syscall: Syscall, arguments: list[int]
@@ -20,6 +20,8 @@ class Call:
         self.thread = thread
         self.syscall = syscall
         self.arguments = arguments
+        #: The links that the path resolved last went through.
+        self.via: list[str] = []
 
     def flags(self) -> int:
         position = self.syscall.flags

@@ -35,7 +35,7 @@ class Files:
             target = _target(call, operands[0], texts[0], follow, flags & syscalls.AT_EMPTY_PATH)
             if family == "execute":  # A search of PATH tries every folder, protected or not.
                 absent = paths.futile_change(target)
-                return Verdict(absent) if absent else paths.judge_read(self._rules, target)
+                return Verdict(absent) if absent else self._read(call, target)
             change: Change = "content" if family == "truncate" else "metadata"
             return self._change(call, change, paths.futile_change(target), target)
         return self._entries(call, texts, flags)
@@ -49,12 +49,24 @@ class Files:
     def _open(self, call: Call, target: Target, flags: int, mode: int) -> Verdict | Opened:
         # shm_open, sem_open and mkstemp ask in these ways. A plain write there is a finding.
         fresh = flags & os.O_EXCL or (flags & os.O_NOFOLLOW and target.state == "missing")
-        if self._shm.takes(target, creates=bool(fresh)):
+        if self._shm.takes(target, creates=bool(fresh and flags & os.O_RDWR)):
             return self._shm.open(target, flags, mode)
         if not paths.opens_to_write(flags, target):
-            return paths.judge_read(self._rules, target)
+            return self._read(call, target)
         unnamed = flags & os.O_TMPFILE == os.O_TMPFILE
-        return self._change(call, "content", paths.futile_open(target, flags, unnamed), target)
+        if unnamed and target.path == "/dev/shm":  # Callers then fall back to a named file.
+            return Verdict(errno.EOPNOTSUPP)
+        futile = paths.futile_open(target, flags, unnamed)
+        # Reaching for protected state counts on a machine that does not have it yet, too.
+        if futile and (refusal := self._read(call, target)) != PROCEED:
+            return refusal
+        return self._change(call, "content", futile, target)
+
+    def _read(self, call: Call, target: Target) -> Verdict:
+        """What a link in a protected folder leads to is protected with it."""
+        steps = (*(Target(link, "link") for link in call.via), target)
+        verdicts = (paths.judge_read(self._rules, step) for step in steps)
+        return next((verdict for verdict in verdicts if verdict != PROCEED), PROCEED)
 
     def _entries(self, call: Call, texts: list[bytes | None], flags: int) -> Verdict:
         family, operands = call.syscall.family, call.syscall.operands
@@ -109,4 +121,7 @@ def _target(
     if not text:
         raise OSError(errno.ENOENT, "empty path")
     start = "/" if text.startswith(b"/") and not rooted else call.folder(operand.folder)
-    return resolve(call.thread, start, os.fsdecode(text), follow, start if rooted else "/")
+    call.via = []
+    return resolve(
+        call.thread, start, os.fsdecode(text), follow, start if rooted else "/", call.via
+    )

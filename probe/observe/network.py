@@ -17,6 +17,8 @@ from probe.observe.resolve import resolve
 from probe.observe.verdict import PROCEED, Verdict
 
 SOCKADDR_MAX, MMSGHDR_SIZE, UIO_MAXIOV = 128, 64, 1024
+#: Without a bind, `listen` picks a port on every interface.
+_UNBOUND = Address("ip", "0.0.0.0")
 
 
 class Socket(NamedTuple):
@@ -75,8 +77,12 @@ class Network:
         handle = _socket(call)
         if handle.protocol.startswith("UNIX"):
             address = Address("unix", "a Unix socket")
-        else:  # Without a bind, the kernel picks a port on every interface.
-            address = self._bound.get(handle.inode, Address("ip", "0.0.0.0"))
+        elif handle.protocol.startswith("TCP") and (bound := sockets.tcp_bound(call.thread)):
+            # The bind that we saw may have failed.
+            own = (Address("ip", b.host, b.port) for b in bound if b.inode == handle.inode)
+            address = next(own, _UNBOUND)
+        else:
+            address = self._bound.get(handle.inode, _UNBOUND)
         verdict = addresses.judge_listen(address, self.gate_open, self.permits, owner)
         if verdict.error is None:
             self.own.add(handle.inode)
@@ -99,7 +105,9 @@ class Network:
             holder = addresses.holder_of(address, rows)
         if handle.datagram:
             self.own.add(handle.inode)
-        silent = handle.datagram and call.syscall.family == "connect"
+        # Behind the gate, a datagram for a port that nobody holds is as silent as a connect.
+        lost = self.gate_open and holder == "nobody"
+        silent = handle.datagram and (call.syscall.family == "connect" or lost)
         return addresses.judge_reach(address, holder, silent, self.gate_open, self.permits)
 
     @staticmethod

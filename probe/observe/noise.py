@@ -98,7 +98,7 @@ TABLE = (
         "It sends nothing; programs use it to learn their route.",
     ),
     Harmless(
-        "Connecting where nothing listens, on loopback or by path",
+        "Connecting to a missing path or, after the gate, to a free loopback port",
         "denied",
         "It reaches no one, and clients poll like this for their own server.",
     ),

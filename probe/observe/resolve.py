@@ -12,11 +12,17 @@ MAX_LINKS = 40
 _MAGIC_LINK = re.compile(r"/proc/\d+(/task/\d+)?/(fd/\d+|cwd|root|exe)")
 
 
-def resolve(thread: int, start: str, path: str, follow: bool, top: str = "/") -> Target:
-    """`start` is the resolved folder of a relative path; `top` is where an absolute one begins."""
+def resolve(
+    thread: int, start: str, path: str, follow: bool, top: str = "/", via: list[str] | None = None
+) -> Target:
+    """`start` is the resolved folder of a relative path; `top` is where an absolute one begins.
+
+    Each link that is followed is added to `via`.
+    """
+    via = [] if via is None else via
     here = top if path.startswith("/") else start
     follow = follow or path.endswith("/")
-    pending, links = _parts(path), 0
+    pending = _parts(path)
     while pending:
         name = pending.pop()
         if name in (".", ".."):
@@ -38,11 +44,12 @@ def resolve(thread: int, start: str, path: str, follow: bool, top: str = "/") ->
             here = step
         elif not pending and _MAGIC_LINK.fullmatch(step):
             return behind(step)
-        elif (links := links + 1) > MAX_LINKS:
+        elif len(via) == MAX_LINKS:
             return _stopped(step, pending, errno.ELOOP)
         else:
             here = top if link.startswith("/") else here
             pending += _parts(link)
+            via.append(step)
     return Target(here, "folder")
 
 

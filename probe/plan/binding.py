@@ -25,7 +25,9 @@ def outside_path(loaded: Loaded, text: str) -> str:
     text = placeholders.expand(
         text, lambda name: placeholders.static_value(name, loaded.folder, loaded.plan.vars)
     )
-    return os.path.abspath(os.path.join(loaded.folder, os.path.expanduser(text)))
+    if (path := os.path.expanduser(text)).startswith("~") or not path:
+        refuse(f"the path {text!r}", "it names no folder on this machine")
+    return os.path.abspath(os.path.join(loaded.folder, path))
 
 
 def bind(loaded: Loaded, store: str, keys: Iterable[str], need_secrets: bool = True) -> Binding:

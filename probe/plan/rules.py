@@ -3,6 +3,7 @@
 import graphlib
 import re
 from collections.abc import Collection
+from fnmatch import fnmatchcase
 from itertools import combinations
 from typing import Any, NoReturn
 
@@ -13,6 +14,7 @@ from probe.plan import agent_keys
 from probe.plan.model import MAX_CHILDREN, Allow, Child, Plan, Step
 from probe.plan.placeholders import STATIC, names_in, texts_in
 from probe.plan.shape import nearest
+from probe.root import layout
 from receipts.errors import InputError
 from receipts.fields import is_name
 from receipts.privacy import private_kind
@@ -72,6 +74,8 @@ def check(plan: Plan) -> None:
     static = {*STATIC, *(f"var.{name}" for name in plan.vars)}
     public = {"root", *static, *agent_keys.placeholders(plan)}
     public |= {f"port.{name}" for name in plan.children}
+    if any("\0" in value for value in plan.vars.values()):
+        refuse("[vars]", "a value holds a NUL character")
     _placeholders("the top level", "protect", plan.protect, static)
     for name, child in plan.children.items():
         _child(plan, name, child, public)
@@ -215,7 +219,12 @@ def _files(plan: Plan, known: set[str]) -> None:
         if (fixture.source is None) == (fixture.text is None):
             refuse(where, "a fixture needs exactly one of `from` and `text`")
         _relative(where, "to", [fixture.to])
+        if in_root(fixture.to).split("/")[0] in (layout.WIRES, layout.SHM):
+            refuse(where, "`to` names a folder that the probe keeps for itself")
         _placeholders(where, "from", fixture.source, known - {"root"})
+        for name, actor in plan.actors.items():
+            if any(fnmatchcase(in_root(fixture.to), in_root(p)) for p in actor.expect_files):
+                refuse(where, f"`to` would meet the `expect_files` of {name} before anything ran")
         _placeholders(where, "text", fixture.text, known)
     for first, second in combinations((in_root(fixture.to) for fixture in plan.fixtures), 2):
         if overlap(first, second):

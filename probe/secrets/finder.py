@@ -5,12 +5,13 @@ import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from probe.secrets.forms import WHITESPACE, spellings
+from probe.secrets.forms import escapable, spellings
 
-_COLOUR = rb"\x1b\[[0-9;?]*[A-Za-z]"
-_CUT_COLOUR = re.compile(rb"\x1b(\[[0-9;?]{0,32})?\Z")
-_GAP = rb"(?:[ \t\r\n]|" + _COLOUR + rb")*"
-_SOLID = re.compile(_GAP + rb"([^ \t\r\n])")
+_COLOUR = rb"\x1b(?:\[[0-9;:?]*[A-Za-z]|\(B)"
+#: What may stand between two characters of a secret: blanks, colours, JSON's line breaks.
+_FILLER = rb"[ \t\r\n]++|\\[nr]|" + _COLOUR
+_CUT_FILLER = re.compile(rb"(?:\\|\x1b(?:\(|\[[0-9;:?]{0,32})?)\Z")
+_GAP = rb"(?:" + _FILLER + rb")*"
 #: A secret that a logger wraps has a piece at least this long on some line.
 ANCHOR = 8
 #: A piece this long is masked even if the rest never comes.
@@ -31,13 +32,21 @@ def without_colour(data: bytes) -> bytes:
 
 
 def squeeze(data: bytes) -> bytes:
-    return without_colour(data).translate(None, WHITESPACE)
+    if b"\\" in data or b"\x1b" in data:
+        data = re.sub(rb"\\[nr]|" + _COLOUR, b"", data)
+    return data.translate(None, b" \t\r\n")
 
 
 class Finder:
     def __init__(self, secrets: Mapping[str, str]) -> None:
-        self._plain = {name: os.fsencode(value) for name, value in secrets.items()}
-        self._spellings = {s: name for name, v in self._plain.items() for s in spellings(v)}
+        self._plain = {name: os.fsencode(value.strip()) for name, value in secrets.items()}
+        self._spellings = {
+            solid: name
+            for name, value in secrets.items()
+            for spelling in spellings(os.fsencode(value)) | spellings(self._plain[name])
+            if (solid := squeeze(spelling))
+        }
+        self._escaped = {name: e for name, v in self._plain.items() if (e := escapable(v))}
         self.longest = max(map(len, self._spellings), default=0)
 
     def hits(self, data: bytes) -> list[Hit]:
@@ -46,10 +55,12 @@ class Finder:
         for spelling, name in self._spellings.items():
             if spelling in solid:
                 found += [Hit([span], name) for span in _spread(spelling, data)]
-        whole = {hit.spans[0][1] for hit in found}
+        for name, (stretch, pattern) in self._escaped.items():
+            if stretch in data:
+                found += [Hit([match.span()], name) for match in re.finditer(pattern, data)]
         for name, value in self._plain.items():
-            found += [h for h in _wrapped(name, value, data) if h.spans[-1][1] not in whole]
-        return found
+            found += _wrapped(name, value, data)
+        return _distinct(found)
 
     def leaks(self, data: bytes) -> set[str]:
         return {hit.secret for hit in self.hits(data) if hit.secret}
@@ -61,8 +72,8 @@ class Finder:
     def unfinished(self, data: bytes) -> tuple[int, int]:
         """Where the beginning of a secret starts at the end of `data`, and how long it is."""
         start = max(0, len(data) - 2 * self.longest - MARGIN)
-        if cut_colour := _CUT_COLOUR.search(data, start):
-            data = data[: cut_colour.start()]
+        if cut_filler := _CUT_FILLER.search(data, start):
+            data = data[: cut_filler.start()]
         tail, length = squeeze(data[start:]), 0
         for spelling in self._spellings:
             at = tail.find(spelling[:1], max(0, len(tail) - len(spelling) + 1))
@@ -71,7 +82,8 @@ class Finder:
             length = max(length, len(tail) - at if at >= 0 else 0)
         if not length:
             return len(data), 0
-        return [match.start(1) for match in _SOLID.finditer(data, start)][-length], length
+        pieces = re.compile(_FILLER + b"|(.)", re.DOTALL).finditer(data, start)
+        return [piece.start() for piece in pieces if piece[1]][-length], length
 
 
 def blank(data: bytes, hits: Iterable[Hit], start: int, end: int) -> bytes:
@@ -84,6 +96,17 @@ def blank(data: bytes, hits: Iterable[Hit], start: int, end: int) -> bytes:
     return b"".join([*pieces, data[start:end]])
 
 
+def _distinct(hits: list[Hit]) -> list[Hit]:
+    """One place may match in several ways. All are masked, and one names the secret."""
+    ends: dict[str | None, int] = {}
+    distinct = []
+    for hit in sorted(hits, key=lambda hit: hit.spans[0]):
+        again = hit.spans[0][0] < ends.get(hit.secret, 0)
+        ends[hit.secret] = max(hit.spans[-1][1], ends.get(hit.secret, 0))
+        distinct.append(Hit(hit.spans, None) if again else hit)
+    return distinct
+
+
 def _spread(spelling: bytes, data: bytes) -> Iterator[tuple[int, int]]:
     pattern = _GAP.join(re.escape(bytes([byte])) for byte in spelling)
     return (match.span() for match in re.finditer(pattern, data))
@@ -94,7 +117,8 @@ def _wrapped(name: str, value: bytes, data: bytes) -> Iterator[Hit]:
     seen: set[tuple[int, int]] = set()
     for offset in {0, (len(value) - ANCHOR) // 2, len(value) - ANCHOR}:
         anchor, at = value[offset : offset + ANCHOR], -1
-        while (at := data.find(anchor, at + 1)) >= 0:
+        # Filler such as `00000000` would match at every offset of a run of it.
+        while len(set(anchor)) > 2 and (at := data.find(anchor, at + 1)) >= 0:
             before = _shared(data[max(0, at - offset) : at][::-1], value[:offset][::-1])
             after = _shared(data[at : at + len(value) - offset], value[offset:])
             span, head, rest = (at - before, at + after), offset - before, offset + after

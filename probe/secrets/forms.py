@@ -2,16 +2,15 @@
 
 import base64
 import json
+import re
 from urllib.parse import quote_from_bytes, quote_plus
 
 #: A shorter value would turn up by chance.
 MIN_LENGTH = 8
 MAX_LENGTH = 16 * 1024
-WHITESPACE = b" \t\r\n"
 
 
 def spellings(value: bytes) -> set[bytes]:
-    """Each without whitespace, because they are matched against text that has none."""
     quoted = {quote_from_bytes(value, safe).encode() for safe in ("", "/", "!'()*")}
     quoted |= {quote_plus(value).encode(), b"%" + value.hex("%").upper().encode()}
     text = value.decode(errors="replace")
@@ -24,7 +23,32 @@ def spellings(value: bytes) -> set[bytes]:
         encoded = base64.b64encode(bytes(lead) + value)
         core = encoded[(lead * 8 + 5) // 6 : (lead + len(value)) * 8 // 6]
         found |= {core, core.replace(b"+", b"-").replace(b"/", b"_")}
-    return {spelling.translate(None, WHITESPACE) for spelling in found}
+    return found
+
+
+def escapable(value: bytes) -> tuple[bytes, bytes] | None:
+    """A pattern for `value` with any of its punctuation escaped, since each encoder picks its own.
+
+    It comes after the value's longest plain stretch, without which it cannot match.
+    """
+    parts = re.split(r"([^A-Za-z0-9_.-])", value.decode(errors="ignore"))
+    if len(parts) == 1:
+        return None
+    pattern = "".join(_any_escape(p) if at % 2 else re.escape(p) for at, p in enumerate(parts))
+    return max(parts[::2], key=len).encode(), pattern.encode()
+
+
+def _any_escape(character: str) -> str:
+    raw, units = character.encode(), character.encode("utf-16-be").hex(" ", 2).split()
+    coded = [f"%{raw.hex('%')}", "".join(rf"\\x{byte:02x}" for byte in raw)]
+    coded += [
+        "".join(rf"\\u{unit}" for unit in units),
+        f"&#(?:{ord(character)}|x{ord(character):x});",
+    ]
+    named = {"\n": r"\\n", "\r": r"\\r", "\t": r"\\t", " ": r"\+", "&": "&amp;", "<": "&lt;"}
+    named |= {">": "&gt;", '"': "&quot;"}
+    choices = [*coded, *filter(None, [named.get(character)])]
+    return rf"(?:(?i:{'|'.join(choices)})|\\?{re.escape(character)})"
 
 
 def _lower_escapes(quoted: bytes) -> bytes:

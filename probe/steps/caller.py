@@ -25,21 +25,22 @@ def callers_stdio(events: bool) -> Iterator[Stdio]:
     # One stream for both keeps their order, as when the caller has them in one place.
     targets = [out] if os.path.samestat(os.fstat(out), os.fstat(2)) else [out, 2]
     pairs = [_terminal_like(target) if os.isatty(target) else os.pipe() for target in targets]
-    (ours, theirs), stdin = pairs[0], None
+    (ours, theirs), stdin, typing = pairs[0], None, False
     with ExitStack() as undo:
         if os.isatty(out):
             keyboard = os.dup(ours)
             undo.callback(os.close, keyboard)
             resize = signal.signal(signal.SIGWINCH, lambda *_: _copy_size(out, keyboard))
             undo.callback(signal.signal, signal.SIGWINCH, resize)
-            if _in_foreground() and os.path.samestat(os.fstat(0), os.fstat(out)):
+            if typing := _in_foreground(out):
                 undo.enter_context(_typing_into(keyboard))
-                stdin = theirs
+                stdin = theirs if os.path.samestat(os.fstat(0), os.fstat(out)) else None
         sinks = [Sink(masked=partial(write_all, target)) for target in targets]
         yield Stdio(
             (os.dup(0) if stdin is None else stdin, theirs, pairs[-1][1]),
             [(pair[0], sink) for pair, sink in zip(pairs, sinks, strict=True)],
-            terminal=any(map(os.isatty, targets)),
+            # With no keys coming, opening /dev/tty must fail, or a prompt would wait for ever.
+            terminal=typing,
         )
 
 
@@ -57,9 +58,9 @@ def _copy_size(source: int, target: int) -> None:
         fcntl.ioctl(target, termios.TIOCSWINSZ, fcntl.ioctl(source, termios.TIOCGWINSZ, bytes(8)))
 
 
-def _in_foreground() -> bool:
+def _in_foreground(terminal: int) -> bool:
     try:
-        return os.tcgetpgrp(0) == os.getpgrp()
+        return os.tcgetpgrp(terminal) == os.getpgrp()
     except OSError:
         return False
 
@@ -67,28 +68,34 @@ def _in_foreground() -> bool:
 @contextmanager
 def _typing_into(master: int) -> Iterator[None]:
     """Pass keys on unchanged. Only Ctrl-C, where it would raise a signal, is the run's."""
-    saved = termios.tcgetattr(0)
+    real = os.open("/dev/tty", os.O_RDONLY)
+    saved = termios.tcgetattr(real)
     stop, stopper = os.pipe()
 
     def relay() -> None:
         with suppress(OSError, termios.error), open(stop, "rb"):
-            while stop not in select.select((0, stop), (), ())[0] and (keys := os.read(0, 1024)):
+            while stop not in select.select((real, stop), (), ())[0] and (
+                keys := os.read(real, 1024)
+            ):
                 modes = termios.tcgetattr(own)
                 if modes[LOCAL_FLAGS] & termios.ISIG and modes[CHARACTERS][termios.VINTR] in keys:
-                    os.kill(os.getpid(), signal.SIGINT)
+                    os.killpg(os.getpgrp(), signal.SIGINT)
                 else:
                     write_all(own, keys)
         os.close(own)
 
     own = os.dup(master)
-    tty.setraw(0, termios.TCSANOW)
-    modes = termios.tcgetattr(0)
+    tty.setraw(real, termios.TCSANOW)
+    modes = termios.tcgetattr(real)
     modes[OUTPUT_FLAGS] = saved[OUTPUT_FLAGS]
-    termios.tcsetattr(0, termios.TCSANOW, modes)
-    threading.Thread(target=relay, daemon=True).start()
+    termios.tcsetattr(real, termios.TCSANOW, modes)
+    typist = threading.Thread(target=relay, daemon=True)
+    typist.start()
     try:
         yield
     finally:
         os.close(stopper)
         with suppress(termios.error):
-            termios.tcsetattr(0, termios.TCSANOW, saved)
+            termios.tcsetattr(real, termios.TCSANOW, saved)
+        typist.join(1)
+        os.close(real)

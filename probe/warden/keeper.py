@@ -48,7 +48,13 @@ def execute(request: Spawn, root: str) -> int:
     if request.terminal:
         fcntl.ioctl(next(filter(os.isatty, (1, 2, 0))), termios.TIOCSCTTY, 0)
     os.chdir(request.cwd)
-    os.execvpe(request.argv[0], request.argv, request.env)
+    try:
+        os.execvpe(request.argv[0], request.argv, request.env)
+    except OSError as error:
+        if error.errno != errno.ENOEXEC:
+            raise
+    # A script without `#!` goes to the shell, as under execvp(3).
+    os.execve("/bin/sh", ["sh", "-c", 'exec "$0" "$@"', *request.argv], request.env)
 
 
 def close_all_but(kept: Collection[int]) -> None:

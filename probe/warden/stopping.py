@@ -34,7 +34,10 @@ def stop(
             # Only the first process, as a supervisor would do: what it orphans is a finding.
             # The process that attested is the child itself, even behind a launcher.
             send(job, signal.SIGTERM, group=job.number not in judged or job.wire is not None)
-    jobs.pump(lambda: all(job.exited_at for job in everyone), CHILD_GRACE)
+    if not jobs.pump(lambda: all(job.exited_at for job in everyone), CHILD_GRACE):
+        for job in everyone:  # With its group, so that only true daemons are left to report.
+            send(job, signal.SIGKILL)
+        jobs.pump(lambda: all(job.exited_at for job in everyone), CHILD_GRACE)
     for job in everyone:
         if job.number in judged and job.exited_at:
             _report_leftovers(jobs, job, 0 if job.number in lingering else HELPER_GRACE)

@@ -15,6 +15,9 @@ PRELUDE = """
 import ctypes, struct
 from socket import *
 def udp(): return socket(AF_INET, SOCK_DGRAM)
+def bind(handle, port):
+    try: handle.bind(("127.0.0.1", port))
+    except OSError: pass
 def sendmmsg(host, port):
     name = ctypes.create_string_buffer(b"\\2\\0" + struct.pack("!H", port) + inet_aton(host), 16)
     header = ctypes.create_string_buffer(struct.pack("QI", ctypes.addressof(name), 16), 64)
@@ -69,6 +72,7 @@ def test_each_way_to_a_stranger_is_denied(anyone):
             "listen-any": ("create_server(('', 0))", "wildcard"),
             "listen-any6": ("create_server(('::', 0), family=AF_INET6)", "wildcard"),
             "listen-unbound": ("socket().listen()", "wildcard"),
+            "bind-failed": (f"s = socket(); bind(s, {local.port}); s.listen()", "wildcard"),
             "listen-remote": (f"create_server(('{REMOTE}', 0))", "remote"),
             "listen-udp": ("udp().bind(('', 45999))", "wildcard"),
         }
@@ -98,6 +102,8 @@ a.bind(("127.0.0.1", 0)); b.sendto(b"?", a.getsockname()); a.sendto(b"!", a.recv
 assert b.recv(1) == b"!"
 for name in ("s", "\\0{anyone.path.name}"):
     server = socket(AF_UNIX); server.bind(name); server.listen(); socket(AF_UNIX).connect(name)
+udp().sendto(b"lost", ("127.0.0.1", 9))
+again = socket(); again.bind(("127.0.0.1", 0)); again.listen(); again.listen(9)
 left, right = socketpair(); left.sendmsg([b"x"])
 closed = socket(); closed.bind(("", 0)); if_nameindex()
 assert socket().connect_ex(("127.0.0.1", closed.getsockname()[1])) == errno.ECONNREFUSED

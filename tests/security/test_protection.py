@@ -17,6 +17,8 @@ def test_each_way_to_read_a_protected_path_is_denied(anyone):
     (state / "key").write_text("#!/bin/sh\n")
     (state / "key").chmod(0o755)
     (anyone.outside / "link").symlink_to(state)
+    (anyone.outside / "real").touch()
+    (state / "dotfile").symlink_to(anyone.outside / "real")
     ways = {
         "open": f"open('{state}/key')",
         "list": f"os.listdir('{state}')",
@@ -27,6 +29,8 @@ def test_each_way_to_read_a_protected_path_is_denied(anyone):
         "inside-link": f"os.symlink('{state}/key', 'l'); open('l')",
         "relative": f"os.chdir('{anyone.home}'); open('./././state/key')",
         "reopen": f"open('/proc/self/fd/%d' % os.open('{state}/key', os.O_PATH))",
+        "link-out": f"open('{state}/dotfile')",
+        "append-missing": f"open('{state}/none/log', 'a')",
         "execute": f"os.execv('{state}/key', ['key'])",
     }
     refused = "import os\ntry:\n {}\nexcept PermissionError: pass\nelse: exit(1)"

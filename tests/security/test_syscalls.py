@@ -238,7 +238,8 @@ def test_shared_memory_is_private_and_a_neighbours_is_safe(anyone):
     with open(theirs, "w"):
         os.chmod(theirs, 0o666)
     code = f"""
-import _posixshmem, os
+import _posixshmem, os, tempfile
+tempfile.TemporaryFile(dir="/dev/shm").close()
 os.write(_posixshmem.shm_open("{mine[8:]}", os.O_CREAT | os.O_RDWR, 0o600), b"x")
 assert os.read(_posixshmem.shm_open("{mine[8:]}", os.O_RDONLY), 1) == b"x"
 """
@@ -247,8 +248,9 @@ assert os.read(_posixshmem.shm_open("{mine[8:]}", os.O_RDONLY), 1) == b"x"
     plain = step(command=["rm", "-f", theirs], expect_exit=1) + step(
         command=acting(f"touch:{mine}")
     )
+    plain += step(command=["cp", "/etc/passwd", mine], expect_exit=1)
     findings = anyone.run_plan(plain).receipt["findings"]
-    assert [finding["code"] for finding in findings] == ["OUTSIDE_WRITE"] * 2
+    assert [finding["code"] for finding in findings] == ["OUTSIDE_WRITE"] * 3
     assert not os.path.exists(mine)
     os.unlink(theirs)
 

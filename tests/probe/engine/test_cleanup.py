@@ -179,3 +179,14 @@ def test_a_child_that_dies_during_a_step_ends_the_run(world):
     assert outcome.receipt["findings"][0]["exitCode"] == 7
     assert "last words" in outcome.report
     assert "last words" not in outcome.stderr
+
+
+@pytest.mark.slow
+def test_a_child_that_has_to_be_killed_cannot_hide_its_daemon(world):
+    outcome = world.run_plan(server("stubborn", "daemon"))
+    assert outcome.error == ("PROCESS_LEFT_BEHIND", "termination"), outcome
+
+
+def test_the_roots_own_folders_meet_no_expectation(world):
+    outcome = world.run_plan(task(["true"], expect_files=["home/*"]))
+    assert outcome.codes == {"EXPECTED_FILE_MISSING"}

@@ -81,12 +81,12 @@ def test_a_reader_that_stalls_cannot_hold_up_an_interrupt(world):
 
 
 class Terminal:
-    def __init__(self, world, *words, env=None):
+    def __init__(self, world, *words, env=None, program=COMMAND):
         self.master, self.slave = os.openpty()
         fcntl.ioctl(self.master, termios.TIOCSWINSZ, struct.pack("4H", 31, 97, 0, 0))
         self.modes, self.screen = termios.tcgetattr(self.slave), b""
         self.process = world.spawn(
-            ["setsid", "--ctty", COMMAND, *words],
+            ["setsid", "--ctty", program, *words],
             env,
             **dict.fromkeys(("stdin", "stdout", "stderr"), self.slave),
         )
@@ -144,3 +144,39 @@ def test_on_a_terminal_a_plan_shows_each_phase_as_it_runs(world):
     terminal.shows(f"Receipt: {world.store}")
     assert b"erasure" in terminal.screen
     assert terminal.close() == 0
+
+
+@pytest.mark.parametrize(
+    ("pipeline", "ending"), [("echo | {}", "got it"), ("{} | cat", "no terminal")]
+)
+def test_a_prompt_in_a_pipeline_never_hangs(world, pipeline, ending):
+    prompt = "echo ask; read x </dev/tty && echo got $x || echo no terminal"
+    line = pipeline.format(f"{COMMAND} run -- sh -c '{prompt}'")
+    terminal = Terminal(world, "-c", line, program="sh")
+    terminal.shows("ask")
+    terminal.type("it\r")
+    terminal.shows(ending)
+    assert terminal.close() == 0
+
+
+def test_a_script_without_an_interpreter_line_runs_as_in_a_shell(world):
+    world.write("script", "echo ran $1").chmod(0o755)
+    assert world.run("run", "--", "./script", "here").stdout == "ran here\n"
+    world.write("script", "#!/no/such/shell\n")
+    assert "could not be started: No such file" in world.run("run", "--", "./script").stderr
+
+
+def test_a_tool_installed_for_the_user_finds_its_packages(world):
+    tool = world.home / ".local/bin/tool"
+    tool.parent.mkdir(parents=True)
+    tool.write_text("#!/bin/sh\necho $PYTHONUSERBASE")
+    tool.chmod(0o755)
+    outcome = world.run("run", "--", "tool", env={"PATH": f"{tool.parent}:{world.env['PATH']}"})
+    assert outcome.stdout == f"{world.home}/.local\n"
+
+
+def test_output_that_cannot_be_passed_on_fails_the_run(world):
+    with open("/dev/full", "w") as full:
+        outcome = world.run("run", "--", "echo", "hello", stdout=full)
+    assert (outcome.status, outcome.codes) == (1, {"STEP_FAILED"})
+    assert "No space left" in outcome.stderr

@@ -73,6 +73,25 @@ def test_a_token_that_a_logger_wraps_between_margins(width):
         assert not any(TOKEN[at : at + 16].encode() in shown for at in range(len(TOKEN) - 16))
 
 
+@pytest.mark.parametrize(
+    ("secret", "text"),
+    [
+        ("Xk9&mQ2<vL7p", rb"Xk9\u0026mQ2\u003cvL7p"),
+        ("Xk9&mQ2<vL7p", b"Xk9&amp;mQ2&lt;vL7p"),
+        ("Xk9*mQ2!vL7p", b"Xk9*mQ2%21vL7p"),
+        ("Xk9$mQ2@vL7p", b"Xk9$mQ2%40vL7p"),
+        ("Xk9'mQ2\"vL7p", repr("Xk9'mQ2\"vL7p").encode()),
+        ("Xk9\tmQ2\r\nvL7p", rb"Xk9\tmQ2\r\nvL7p"),
+        ("Xk9mQ2vL7p\n", b"Xk9mQ2vL7p".hex().encode()),
+        ("Xk9mQ2vL7p", b"Xk9mQ\x1b(B\x1b[m2vL7p"),
+        (TOKEN * 2, json.dumps(base64.encodebytes(TOKEN.encode() * 2).decode()).encode()),
+    ],
+)
+def test_each_encoder_escapes_in_its_own_way(secret, text):
+    shown, leaks = scan([b"(" + text + b")"], secret)
+    assert (leaks, len(shown) < 20) == (1, True), shown
+
+
 def test_other_text_passes_unchanged():
     for seed in range(60):
         chance = random.Random(seed)
