@@ -91,7 +91,7 @@ def test_a_wrong_answer_fails_its_step_and_ends_the_run(world, keys, said):
     ("tool", "said"),
     [
         ("page", "HTTP 500"),
-        ("forbidden", "HTTP 401"),
+        pytest.param("forbidden", "HTTP 401", marks=slow),
         pytest.param("shapeless", "not valid MCP", marks=slow),
     ],
 )
@@ -102,7 +102,8 @@ def test_trouble_with_the_transport_is_not_the_expected_error(world, tool, said)
     assert said in outcome.report
 
 
-@pytest.mark.parametrize("transport", ["stdio", pytest.param("http", marks=slow)])
+@pytest.mark.parametrize("transport", ["stdio", "http"])
+@slow
 def test_a_crash_during_a_call_is_the_childs_failure(world, transport):
     outcome = run(world, server(transport), step(mcp="s", call="crash", expect_error=True))
     assert outcome.error == ("CHILD_FAILED", "journey"), outcome
@@ -137,6 +138,7 @@ def test_a_server_that_lets_strangers_in_fails_the_refusal_step(world, quirk, sa
     assert said in outcome.report
 
 
+@slow
 def test_a_secret_is_found_wherever_a_server_sends_it(world):
     kinds = [["tells"], ["tells", "escapes"], ["notifies"], ["describes"], ["greets"]]
     kinds = [[transport, *quirks] for transport in ("stdio", "http") for quirks in kinds]
@@ -168,6 +170,7 @@ def test_an_allowance_lets_one_server_return_a_secret(world):
     assert outcome.receipt["allowances"][0]["used"]
 
 
+@slow
 def test_a_redirect_never_takes_the_bearer_elsewhere(world, stranger):
     moving = server("http", env={"ELSEWHERE": f"http://127.0.0.1:{stranger.listen()}/mcp"})
     outcome = run(world, moving, step(mcp="s", call="moved", expect_error=True))
@@ -179,10 +182,11 @@ def test_a_redirect_never_takes_the_bearer_elsewhere(world, stranger):
     ("table", "said"),
     [
         (server("http", env={"TOKEN": "its-own"}), "name the secret that it needs"),
-        pytest.param(server("stdio", "rude"), "no MCP handshake", marks=slow),
+        (server("stdio", "rude"), "no MCP handshake"),
     ],
     ids=["refusal", "error"],
 )
+@slow
 def test_a_hopeless_handshake_is_not_waited_for(world, table, said):
     outcome = run(world, table, flags=("--timeout", "600"))
     assert outcome.error == ("CHILD_NOT_READY", "child-readiness"), outcome

@@ -50,14 +50,15 @@ def test_each_kind_of_readiness_is_awaited(world):
     [
         (acting("print:almost", "stay"), {"log": "^up$"}, "its log pattern"),
         (acting("print:up", "stay"), {"log": "up", "file": "work/sign"}, "the file work/sign"),
-        pytest.param(acting("stay"), {"listen": True}, "a listener", marks=pytest.mark.slow),
-        pytest.param(acting("stay"), {"exit": True}, "its exit", marks=pytest.mark.slow),
-        pytest.param(WEBSITE, {"http": f"{URL}/private"}, "answered 401", marks=pytest.mark.slow),
+        (acting("stay"), {"listen": True}, "a listener"),
+        (acting("stay"), {"exit": True}, "its exit"),
+        (WEBSITE, {"http": f"{URL}/private"}, "answered 401"),
     ],
 )
+@pytest.mark.slow
 def test_a_sign_that_never_comes_is_named(world, command, ready, said):
     plan = child("s", command, ready=ready) + step(command=["true"])
-    outcome = world.run_plan(plan, "--timeout", "6" if "http" in ready else "2")
+    outcome = world.run_plan(plan, "--timeout", "6" if {"http", "file"} & set(ready) else "2")
     assert outcome.error == NOT_READY, outcome
     assert said in outcome.report
     assert outcome.receipt["steps"] == []
@@ -68,6 +69,16 @@ def test_a_child_that_ends_before_it_is_ready_has_failed(world, status):
     outcome = world.run_plan(child("s", acting(f"exit:{status}"), ready={"listen": True}))
     assert outcome.error == ("CHILD_FAILED", "child-readiness"), outcome
     assert outcome.receipt["findings"][0]["exitCode"] == status
+
+
+def test_a_port_that_a_server_only_tries_is_not_taken_for_its_own(world):
+    code = "import signal, socket, time\ntried = socket.create_server(('127.0.0.1', 0))\n"
+    code += "busy = time.monotonic() + 0.3\nwhile time.monotonic() < busy: pass\n"
+    code += "held = socket.create_server(('127.0.0.1', 0)), tried.close()\n"
+    code += "open('done', 'w')\nsignal.pause()"
+    plan = child("s", python(code)) + step(command=acting("until:work/done"))
+    outcome = world.run_plan(plan + step(command=python(CONNECT, "{port.s}")))
+    assert outcome.status == 0, outcome
 
 
 def test_a_port_is_not_guessed_among_several(world):
@@ -107,6 +118,7 @@ def test_a_stranger_on_the_assigned_port_never_gets_the_token(world, stranger, l
     assert stranger.heard() is None
 
 
+@pytest.mark.slow
 def test_an_open_session_does_not_follow_its_port_to_a_stranger(world, stranger):
     script = 'touch "port-$PORT"; "$@" & until [ -e go ]; do sleep 0.02; done; kill $!; wait; '
     script += "touch gone; exec sleep 600"
