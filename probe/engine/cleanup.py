@@ -11,6 +11,8 @@ from probe.warden.messages import Erase, Stop
 from receipts.codes import Code
 from receipts.model import Manifest
 
+STREAM_PATIENCE = 10.0
+
 
 def terminate(run: Run) -> None:
     complete, flags = not run.halted, run.receipt.diagnostics
@@ -86,6 +88,8 @@ def _read_streams(run: Run) -> bool:
     def ended() -> bool:
         return not any(process.open_streams for process in run.processes)
 
-    if run.loaded.wraps:  # The caller's reader, such as a pager, may take its time.
-        run.linger(lambda: ended() or run.loop.signal, run.seconds_left - CLEANUP_RESERVE)
-    return run.linger(ended, 1 if run.loop.signal else CLEANUP_RESERVE / 6)
+    while not run.linger(lambda: ended() or run.loop.signal, STREAM_PATIENCE):
+        # Only the caller's own reader, such as a pager, may take longer.
+        if run.seconds_left < CLEANUP_RESERVE or not any(p.relaying for p in run.processes):
+            break
+    return run.linger(ended, 1)

@@ -62,6 +62,7 @@ def _pump(run: Run, process: Process, descriptor: int, sink: Sink) -> None:
         if sink.raw and chunk is not None:
             sink.raw(chunk)
         if sink.masked and shown:
+            process.relaying.add(descriptor)
             try:
                 sink.masked(shown)
             except OSError as error:
@@ -70,6 +71,8 @@ def _pump(run: Run, process: Process, descriptor: int, sink: Sink) -> None:
                     fault = Fault(Code.STEP_FAILED, process.name, advice=advice)
                     run.loop.post(partial(run.report, fault))
                 return
+            finally:
+                process.relaying.remove(descriptor)
 
 
 def _read(descriptor: int) -> bytes:

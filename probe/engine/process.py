@@ -24,6 +24,8 @@ class Process:
         #: It and all its descendants have ended.
         self.empty = False
         self.open_streams = 0
+        #: The streams that are waiting for whoever reads the relayed output.
+        self.relaying: set[int] = set()
         #: The end of its output, with secrets masked.
         self.tail = b""
 

@@ -4,6 +4,7 @@ import fcntl
 import os
 import select
 import signal
+import stat
 import termios
 import threading
 import tty
@@ -32,7 +33,7 @@ def callers_stdio(events: bool) -> Iterator[Stdio]:
             undo.callback(os.close, keyboard)
             resize = signal.signal(signal.SIGWINCH, lambda *_: _copy_size(out, keyboard))
             undo.callback(signal.signal, signal.SIGWINCH, resize)
-            if typing := _in_foreground(out):
+            if typing := _may_take_keys(out):
                 undo.enter_context(_typing_into(keyboard))
                 stdin = theirs if os.path.samestat(os.fstat(0), os.fstat(out)) else None
         sinks = [Sink(masked=partial(write_all, target)) for target in targets]
@@ -58,11 +59,16 @@ def _copy_size(source: int, target: int) -> None:
         fcntl.ioctl(target, termios.TIOCSWINSZ, fcntl.ioctl(source, termios.TIOCGWINSZ, bytes(8)))
 
 
-def _in_foreground(terminal: int) -> bool:
+def _may_take_keys(terminal: int) -> bool:
+    """Not in the background, and not beside another run that has made the terminal raw."""
     try:
-        return os.tcgetpgrp(terminal) == os.getpgrp()
+        if os.tcgetpgrp(terminal) != os.getpgrp():
+            return False
     except OSError:
         return False
+    piped_in = stat.S_ISFIFO(os.fstat(0).st_mode)
+    cooked = termios.tcgetattr(terminal)[LOCAL_FLAGS] & termios.ICANON
+    return bool(cooked) and (piped_in or os.path.samestat(os.fstat(0), os.fstat(terminal)))
 
 
 @contextmanager

@@ -43,7 +43,7 @@ def take(gate: OpenGate, step: Step) -> None:
             raise Halt(failed(name, "time ran out while it was running"))
         # A daemon may hold the output open long after the command itself has ended.
         if not run.wait(lambda: not process.open_streams, HELPER_GRACE if step.expect else 0.2):
-            run.wait(lambda: not process.open_streams or not process.empty)
+            run.wait(lambda: not process.open_streams or not process.empty, HELPER_GRACE)
     if process.start_error or process.status != step.expect_exit:
         raise Halt(process.ending(Code.STEP_FAILED))
     if not satisfied(gate.expand(step.expect), [stdout.decode(errors="replace")]):

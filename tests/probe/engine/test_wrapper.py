@@ -180,3 +180,16 @@ def test_output_that_cannot_be_passed_on_fails_the_run(world):
         outcome = world.run("run", "--", "echo", "hello", stdout=full)
     assert (outcome.status, outcome.codes) == (1, {"STEP_FAILED"})
     assert "No space left" in outcome.stderr
+
+
+def test_runs_side_by_side_leave_the_terminal_as_it_was(world):
+    """The first to start ends first, so the second would restore the first one's modes."""
+    waits = "echo | {} run -- sh -c 'echo {name}; until test -e {name}; do sleep .05; done'"
+    first, second = (waits.format(COMMAND, name=name) for name in ("one", "two"))
+    line = f"({first}; touch two) & until test -e go; do sleep .05; done; {second}"
+    terminal = Terminal(world, "-c", line, program="sh")
+    terminal.shows("one")
+    world.write("go", "")
+    terminal.shows("two")
+    world.write("one", "")
+    assert terminal.close() == 0
