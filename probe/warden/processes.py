@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from probe.warden import mark
+from probe.warden import census, mark
 
 if TYPE_CHECKING:
     from psutil import Process
@@ -20,7 +20,7 @@ def birth(pid: int) -> str | None:
     """What tells a living process from any other that has had its pid; None if it is dead."""
     if sys.platform == "linux":
         try:
-            fields = _stat(pid)
+            fields = [field.decode() for field in census.stat_fields(pid)]
             with open("/proc/sys/kernel/random/boot_id") as boot:
                 return None if fields[0] == "Z" else f"{boot.read().strip()}/{fields[19]}"
         except OSError:
@@ -43,7 +43,7 @@ def descends(pid: int, ancestor: int) -> bool | None:
     for _ in range(3):  # An ancestor may exit while we climb; its children then have a new one.
         step: int | None = pid
         while step and step != ancestor:
-            step = _parent(step)
+            step = known[0] if (known := census.origin(step)) else None
         if step is not None:
             return step == ancestor
     return None
@@ -54,9 +54,11 @@ def descendants(*ancestors: int) -> list["Process"]:
     import psutil
 
     found = []
-    for pid in ancestors:
+    for pid, started in census.descendants(ancestors).items():
         with suppress(psutil.Error):
-            found += psutil.Process(pid).children(recursive=True)
+            process = psutil.Process(pid)  # From here on, psutil notices if the pid is reused.
+            if (now := census.origin(pid)) and now[1] == started:
+                found.append(process)
     return [process for process in found if _lives(process)]
 
 
@@ -113,23 +115,3 @@ def _lives(process: "Process") -> bool:
         return False
     except psutil.Error:
         return True
-
-
-def _parent(pid: int) -> int | None:
-    if sys.platform == "linux":
-        try:
-            return int(_stat(pid)[1])
-        except OSError:
-            return None
-    import psutil
-
-    try:
-        return psutil.Process(pid).ppid()
-    except psutil.Error:
-        return None
-
-
-def _stat(pid: int) -> list[str]:
-    """The fields of proc_pid_stat(5) from the state on."""
-    with open(f"/proc/{pid}/stat", "rb") as file:
-        return file.read().rpartition(b")")[2].decode().split()

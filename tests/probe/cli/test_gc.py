@@ -11,6 +11,7 @@ import pytest
 from probe.warden import processes
 from probe.warden.identity import identify
 from probe.warden.lease import Lease
+from receipts import sign
 from receipts.verify import problems
 from tests.support.plans import acting, child, python, step
 from tests.support.world import NOBODY, eventually, is_root
@@ -311,3 +312,23 @@ def test_a_finished_run_leaves_nothing_to_collect(world):
 def test_a_store_that_is_a_file_is_bad_input(world):
     outcome = world.cli("gc", env={"GENESIS_PROBE_STORE": str(world.write("file", ""))})
     assert outcome.status == 2 and "cannot read the receipt store" in outcome.stderr
+
+
+@pytest.mark.parametrize("envelope_arrived", [False, True])
+def test_a_last_write_cut_between_its_places_is_finished(world, envelope_arrived):
+    """An envelope stays only if it signs the very bytes that the --receipt file ends with."""
+    world.cli("receipts", "keygen", "key")
+    run_id = world.run("run", "--sign", "key.key", "--", "true").receipt["runId"]
+    (stored,) = world.store.glob(f"*{run_id}.json")
+    unfinished = world.receipt() | {"status": "incomplete", "endedAt": None, "durationMs": None}
+    world.receipt_file.write_bytes(orjson.dumps(unfinished))
+    envelope = world.out / "receipt.intoto.json"
+    if not envelope_arrived:
+        key = sign.load_private_key(world.project / "key.key")
+        envelope.write_bytes(sign.envelope(orjson.dumps(unfinished), "receipt.json", key))
+    head = {"receipts": [str(stored), str(world.receipt_file)], "root": None}
+    (world.store / ".runs" / run_id).write_bytes(orjson.dumps(head))
+    status, (run,) = gc(world)
+    assert (status, run["outcome"], run["receiptClosed"]) == (0, "cleaned", False)
+    assert world.receipt_file.read_bytes() == stored.read_bytes()
+    assert envelope.exists() == envelope_arrived
