@@ -10,7 +10,7 @@ from probe.agents.tree import Tree
 from probe.containment import overlap
 from probe.plan.binding import outside_path
 from probe.plan.model import Loaded
-from probe.plan.rules import refuse
+from probe.plan.refusal import refuse
 from receipts.agents import Injected
 from receipts.errors import InputError
 from receipts.jsonio import decode_text

@@ -2,9 +2,8 @@
 
 import ipaddress
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from fnmatch import fnmatchcase
-from typing import Any
 from urllib.parse import urlsplit
 
 from msgspec import structs, to_builtins
@@ -14,9 +13,9 @@ from probe.agents.toolgate import SHELL, names_tool, simple_words
 from probe.plan import agent_keys
 from probe.plan.agent_keys import AgentChildKeys, Provider, Relay, ToolRules
 from probe.plan.model import Child, Plan, Step
-from probe.plan.placeholders import STATIC, expand, names_in, texts_in
-from probe.plan.rules import ports_in, refuse
-from probe.plan.shape import nearest
+from probe.plan.placeholders import STATIC, expand, names_in
+from probe.plan.refusal import check_names, check_text, refuse
+from probe.plan.rules import ports_in
 from receipts.agents import Upstream
 
 
@@ -68,7 +67,7 @@ def _provider(plan: Plan, name: str, provider: Provider, allow_remote: bool | No
         refuse(where, "a provider needs exactly one of `upstream` and `script`")
     if provider.upstream and not provider.secret:
         refuse(where, "`upstream` needs `secret`, the name of the secret that holds its key")
-    _known(where, "secret", filter(None, [provider.secret]), plan.secrets)
+    check_names(where, "secret", filter(None, [provider.secret]), plan.secrets)
     for reply in provider.script or ():
         for position, move in enumerate(reply.do, 1):
             if [move.say, move.shell, move.tool].count(None) != 2 or (move.input and not move.tool):
@@ -77,9 +76,9 @@ def _provider(plan: Plan, name: str, provider: Provider, allow_remote: bool | No
                 )
             if move.say and position < len(reply.do):
                 refuse(where, "`say` ends the turn, so it must be the last move of its reply")
-    _texts(where, "script", to_builtins(provider.script), _static(plan) | {"root"})
+    check_text(where, "script", to_builtins(provider.script), _static(plan) | {"root"})
     ports = {f"port.{child}" for child in plan.children.keys() - _agents(plan)}
-    _texts(where, "upstream", provider.upstream, ports | {f"var.{var}" for var in plan.vars})
+    check_text(where, "upstream", provider.upstream, ports | {f"var.{var}" for var in plan.vars})
     try:
         remote = reach(plan, provider) == "remote"
     except ValueError:
@@ -131,14 +130,14 @@ def _agent(plan: Plan, where: str, child: Child) -> None:
         refuse(where, f"the {child.agent} adapter cannot load `plugins`; use `context` or `attach`")
     if child.provider is None:
         refuse(where, "an agent needs `provider`, the name of a [providers.NAME] table")
-    _known(where, "provider", [child.provider], plan.providers)
+    check_names(where, "provider", [child.provider], plan.providers)
     if (plan.providers[child.provider].upstream or "").rstrip("/").endswith("/v1"):
         refuse(f"[providers.{child.provider}]", "leave /v1 out of `upstream`; the agent adds it")
     if child.tools is None:
         refuse(where, 'an agent needs `tools`: a table of `allow` and `commands`, or "observe"')
     if isinstance(child.tools, ToolRules):
         _tools(where, child.tools)
-    _known(where, "attach", child.attach, [name for name, c in plan.children.items() if c.mcp])
+    check_names(where, "attach", child.attach, [name for name, c in plan.children.items() if c.mcp])
     for name in child.attach:
         if not re.fullmatch(r"[A-Za-z0-9]+([_-][A-Za-z0-9]+)*", name):
             refuse(
@@ -147,8 +146,8 @@ def _agent(plan: Plan, where: str, child: Child) -> None:
     if len({adapter.spell(name) for name in child.attach}) < len(child.attach):
         refuse(where, f"`attach` has two names that {child.agent} cannot tell apart")
     for key in ("program", "model", "context", "plugins"):
-        _texts(where, key, getattr(child, key), _static(plan))
-    _texts(where, "cwd", child.cwd, _static(plan) | {"root"})
+        check_text(where, key, getattr(child, key), _static(plan))
+    check_text(where, "cwd", child.cwd, _static(plan) | {"root"})
 
 
 def _tools(where: str, tools: ToolRules) -> None:
@@ -166,12 +165,12 @@ def _tools(where: str, tools: ToolRules) -> None:
 
 def _step(plan: Plan, where: str, step: Step) -> None:
     if step.turn:
-        _known(where, "turn", [step.turn], _agents(plan))
+        check_names(where, "turn", [step.turn], _agents(plan))
         if not (step.prompt or "").strip():
             refuse(where, "a `turn` needs a `prompt`")
         if step.calls and structs.astuple(step.calls) == (None, None):
             refuse(where, "an empty `calls` would check nothing")
-        _texts(where, "prompt", step.prompt, _public(plan))
+        check_text(where, "prompt", step.prompt, _public(plan))
     elif step.prompt or step.calls:
         refuse(where, "`prompt` and `calls` need `turn`")
     if step.relay:
@@ -181,8 +180,8 @@ def _step(plan: Plan, where: str, step: Step) -> None:
 
 
 def _relay(plan: Plan, where: str, relay: Relay) -> None:
-    _known(where, "relay.producer", [relay.producer], _agents(plan))
-    _known(where, "relay.reviewer", [relay.reviewer], _agents(plan))
+    check_names(where, "relay.producer", [relay.producer], _agents(plan))
+    check_names(where, "relay.reviewer", [relay.reviewer], _agents(plan))
     if relay.producer == relay.reviewer:
         refuse(where, "the relay's `producer` and `reviewer` must be two children")
     if len({phase.name for phase in relay.phases}) < len(relay.phases):
@@ -193,8 +192,8 @@ def _relay(plan: Plan, where: str, relay: Relay) -> None:
             refuse(
                 where, "`artifact` needs a path under the producer's folder, like src or plan.md"
             )
-        _texts(where, "artifact", phase.artifact, set())
-        _texts(where, "relay.phases", [phase.produce, phase.review], _public(plan))
+        check_text(where, "artifact", phase.artifact, set())
+        check_text(where, "relay.phases", [phase.produce, phase.review], _public(plan))
 
 
 def _agents(plan: Plan) -> list[str]:
@@ -208,18 +207,3 @@ def _static(plan: Plan) -> set[str]:
 def _public(plan: Plan) -> set[str]:
     ports = (f"port.{name}" for name in plan.children.keys() - _agents(plan))
     return {"root", *ports, *_static(plan), *agent_keys.placeholders(plan)}
-
-
-def _known(where: str, key: str, names: Iterable[str], choices: Collection[str]) -> None:
-    for name in names:
-        if name not in choices:
-            hint = nearest(name, list(choices))
-            refuse(where, f"`{key}` names {name!r}, which the plan does not define for it{hint}")
-
-
-def _texts(where: str, key: str, value: Any, known: set[str]) -> None:
-    if any("\0" in text for text in texts_in(value)):
-        refuse(where, f"`{key}` holds a NUL character")
-    for name in names_in(value):
-        if name not in known:
-            refuse(where, f"`{key}` cannot use {{{name}}}")

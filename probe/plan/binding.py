@@ -8,7 +8,8 @@ from probe.containment import overlap
 from probe.plan import placeholders
 from probe.plan.agent_keys import uses_agents
 from probe.plan.model import Loaded
-from probe.plan.rules import is_path, refuse
+from probe.plan.refusal import refuse
+from probe.plan.rules import is_path
 from probe.secrets.forms import MAX_LENGTH, MIN_LENGTH
 
 

@@ -2,20 +2,18 @@
 
 import graphlib
 import re
-from collections.abc import Collection
 from fnmatch import fnmatchcase
 from itertools import combinations
-from typing import Any, NoReturn
+from typing import Any
 
 from msgspec import structs
 
 from probe.containment import overlap
 from probe.plan import agent_keys
 from probe.plan.model import MAX_CHILDREN, Allow, Child, Plan, Step
-from probe.plan.placeholders import STATIC, names_in, texts_in
-from probe.plan.shape import nearest
+from probe.plan.placeholders import STATIC, names_in
+from probe.plan.refusal import check_names, check_text, refuse
 from probe.root import layout
-from receipts.errors import InputError
 from receipts.fields import is_name
 from receipts.privacy import private_kind
 
@@ -28,10 +26,6 @@ _LOOPBACK_URL = (
     r"http://(127(\.(25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])){3}|localhost|\[::1\])"
     r":([0-9]{1,5}|\{port\.[\w.-]+\})([/?].*)?"
 )
-
-
-def refuse(where: str, problem: str) -> NoReturn:
-    raise InputError(f"{where}: {problem}")
 
 
 def in_root(path: str) -> str:
@@ -76,7 +70,7 @@ def check(plan: Plan) -> None:
     public |= {f"port.{name}" for name in plan.children}
     if any("\0" in value for value in plan.vars.values()):
         refuse("[vars]", "a value holds a NUL character")
-    _placeholders("the top level", "protect", plan.protect, static)
+    check_text("the top level", "protect", plan.protect, static)
     for name, child in plan.children.items():
         _child(plan, name, child, public)
     names = list(plan.children)
@@ -105,10 +99,10 @@ def _child(plan: Plan, name: str, child: Child, public: set[str]) -> None:
         refuse(where, "`secrets` go in a release, which needs `sinks`; use {secret.NAME} in `env`")
     if child.sinks and child.ready:
         refuse(where, "`ready` does not go with `sinks`: an attesting child reports it itself")
-    _known(where, "needs", child.needs, plan.children)
-    _known(where, "secrets", child.secrets, plan.secrets)
-    _known(where, "bearer", filter(None, [child.bearer]), plan.secrets)
-    _known(where, "when", child.when, plan.vars)
+    check_names(where, "needs", child.needs, plan.children)
+    check_names(where, "secrets", child.secrets, plan.secrets)
+    check_names(where, "bearer", filter(None, [child.bearer]), plan.secrets)
+    check_names(where, "when", child.when, plan.vars)
     if child.sinks:
         for used in names_in([child.command, child.env, child.cwd]):
             if used.startswith(("port.", "proxy.", "placeholder.")) and used != f"port.{name}":
@@ -145,12 +139,12 @@ def _step(plan: Plan, where: str, step: Step, public: set[str]) -> None:
     _process(plan, where, step, public)
     everything = public | {f"secret.{name}" for name in plan.secrets}
     for key in ("arguments", "headers", "body", "expect"):
-        _placeholders(where, key, getattr(step, key), everything)
-    _known(where, "bearer", filter(None, [step.bearer]), plan.secrets)
+        check_text(where, key, getattr(step, key), everything)
+    check_names(where, "bearer", filter(None, [step.bearer]), plan.secrets)
     if step.http:
         _url(where, "http", step.http, everything)
     if step.mcp:
-        _known(where, "mcp", [step.mcp], [n for n, c in plan.children.items() if c.mcp])
+        check_names(where, "mcp", [step.mcp], [n for n, c in plan.children.items() if c.mcp])
         if step.tools is None and not step.call and not step.expect_refusal:
             refuse(where, "an `mcp` step needs `tools`, `call` or `expect_refusal`")
         if not step.call and (step.arguments or step.expect is not None or step.expect_error):
@@ -165,9 +159,9 @@ def _process(plan: Plan, where: str, table: Child | Step, public: set[str]) -> N
     for used in names_in(table.command):
         if used.startswith("secret."):
             refuse(where, f"`command` is visible to every user; pass {{{used}}} in `env`")
-    _placeholders(where, "command", table.command, public)
-    _placeholders(where, "cwd", table.cwd, public)
-    _placeholders(where, "env", table.env, public | {f"secret.{name}" for name in plan.secrets})
+    check_text(where, "command", table.command, public)
+    check_text(where, "cwd", table.cwd, public)
+    check_text(where, "env", table.env, public | {f"secret.{name}" for name in plan.secrets})
     _relative(where, "expect_files", table.expect_files)
     if table.command and not table.command[0]:
         refuse(where, "`command` starts with an empty word")
@@ -189,18 +183,18 @@ def _allowance(plan: Plan, where: str, allow: Allow, names: list[str], static: s
         refuse(where, f"`reason` is published, so it cannot hold {private}")
     kind, value = allow.kind, allow.value
     if kind in ("linger", "unobserved"):
-        _known(where, kind, [value], names)
+        check_names(where, kind, [value], names)
     elif kind == "secret_in":
         _relative(where, kind, [value])
         if "/" not in value:
-            _known(where, kind, [value], names)
+            check_names(where, kind, [value], names)
     elif kind == "write" or (kind != "listen" and is_path(value)):
-        _placeholders(where, kind, value, static)
+        check_text(where, kind, value, static)
     elif not (value in names if kind == "listen" else value.startswith("@")):
         from probe.observe.addresses import split_pattern
 
         assigned = {f"port.{n}" for n, child in plan.children.items() if is_assigned(n, child)}
-        _placeholders(where, kind, value, assigned)
+        check_text(where, kind, value, assigned)
         try:
             split_pattern(re.sub(r"\{port\.[^}]*\}", "1", value))
         except ValueError:
@@ -221,29 +215,14 @@ def _files(plan: Plan, known: set[str]) -> None:
         _relative(where, "to", [fixture.to])
         if in_root(fixture.to).split("/")[0] in (layout.WIRES, layout.SHM):
             refuse(where, "`to` names a folder that the probe keeps for itself")
-        _placeholders(where, "from", fixture.source, known - {"root"})
+        check_text(where, "from", fixture.source, known - {"root"})
         for name, actor in plan.actors.items():
             if any(fnmatchcase(in_root(fixture.to), in_root(p)) for p in actor.expect_files):
                 refuse(where, f"`to` would meet the `expect_files` of {name} before anything ran")
-        _placeholders(where, "text", fixture.text, known)
+        check_text(where, "text", fixture.text, known)
     for first, second in combinations((in_root(fixture.to) for fixture in plan.fixtures), 2):
         if overlap(first, second):
             refuse("[fixtures]", f"`to` = {first!r} and {second!r} overlap")
-
-
-def _known(where: str, key: str, names: Any, choices: Collection[str]) -> None:
-    for name in names:
-        if name not in choices:
-            refuse(where, f"`{key}` names {name!r}, which the plan does not define for it"
-                   + nearest(name, list(choices)))  # fmt: skip
-
-
-def _placeholders(where: str, key: str, value: Any, known: set[str]) -> None:
-    if any("\0" in text for text in texts_in(value)):
-        refuse(where, f"`{key}` holds a NUL character")
-    for name in names_in(value):
-        if name not in known:
-            refuse(where, f"`{key}` cannot use {{{name}}}{nearest(name, sorted(known))}")
 
 
 def _relative(where: str, key: str, paths: Any) -> None:
@@ -255,6 +234,6 @@ def _relative(where: str, key: str, paths: Any) -> None:
 
 
 def _url(where: str, key: str, url: str, known: set[str]) -> None:
-    _placeholders(where, key, url, known)
+    check_text(where, key, url, known)
     if not re.fullmatch(_LOOPBACK_URL, url) and not url.startswith("{proxy."):
         refuse(where, f"`{key}` must be a loopback URL, such as http://127.0.0.1:{{port.NAME}}/")

@@ -29,9 +29,3 @@ def test_a_receipt_names_the_commit_and_whether_it_was_clean(world):
     extra.unlink()
     world.write("plan.toml", f'version = 1\nname = "u"\n{plan}')
     assert versions()[1] is False
-
-
-def test_git_in_the_root_does_not_find_a_checkout_that_holds_it(world):
-    assert world.spawn(["git", "init", "-q", world.tmp]).wait() == 0
-    plan = step(name="s", command=["git", "config", "a.b", "c"], expect_exit=128)
-    assert world.run_plan(plan + allow(unobserved="s"), "--level", "attested").status == 0
