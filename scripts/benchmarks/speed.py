@@ -88,10 +88,11 @@ def embedded(bench: Bench) -> Iterator[Row]:
 
 
 def bigdata(bench: Bench) -> Iterator[Row]:
-    neo = ["--neo", str(TOOLS / "neo/package")]
-    rehearse = [PROBE, "rehearse", "--level", "confined", "--app", "bigdata", *neo]
-    ours, floor = bench.race(rehearse, [sys.executable, str(HERE / "floor.py"), *neo])
-    yield Row("BigData rehearsal / its floor", ours, floor, 1.5)
+    for browser in filter(shutil.which, ("chromium", "chromium-headless-shell")):
+        app = ["--neo", str(TOOLS / "neo/package"), "--browser", str(shutil.which(browser))]
+        rehearse = [PROBE, "rehearse", "--level", "confined", "--app", "bigdata", *app]
+        ours, floor = bench.race(rehearse, [sys.executable, str(HERE / "floor.py"), *app])
+        yield Row(f"BigData rehearsal / its floor, `{browser}`", ours, floor, 1.5)
 
 
 def launch(bench: Bench) -> Iterator[Row]:
