@@ -108,6 +108,7 @@ class Mutation:
     def _fails(self, position: int) -> bool:
         with open(os.devnull, "wb") as null:
             os.dup2(null.fileno(), 1)
+            os.dup2(null.fileno(), 2)
         signal.signal(signal.SIGALRM, lambda *_: pytest.fail("it did not end"))
         signal.alarm(TEST_LIMIT)
         item, self._failed = self._items[position], False

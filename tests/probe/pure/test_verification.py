@@ -1,9 +1,13 @@
 """Break one thing in a receipt's agents, review or stream, and expect the reason that names it."""
 
+import orjson
 import pytest
 
+from probe.cli import main
+from probe.cli.receipts import output
 from receipts.agents import AUDIT_ROWS
 from receipts.proof import Oracle
+from receipts.render.text import Terminal
 from receipts.reveal import stream_faults
 from tests.receipts import samples as s
 
@@ -96,3 +100,35 @@ def test_a_live_success_needs_every_verdict(verdict):
 def test_an_empty_reveal_does_not_match_a_sealed_oracle():
     faults = stream_faults([{"type": "GENESIS_ORACLE_REVEAL"}], Oracle(s.COMMITMENT))
     assert list(faults) == ["the stream's reveal is not the receipt's"]
+
+
+@pytest.mark.parametrize(
+    ("sample", "decision", "style"), [(s.success, "accepted", "good"), (s.leak, "rejected", "bad")]
+)
+def test_a_decision_is_told_as_it_was_made(tmp_path, monkeypatch, capfd, sample, decision, style):
+    terminal = Terminal(colour=True, width=None)
+    monkeypatch.setattr(output, "terminal", lambda: terminal)
+    file = s.save(tmp_path / "receipt.json", sample())
+    words = ["receipts", "accept", "--policy", "isolation", f"receipt={file}"]
+    assert main([*words, "--json"]) == (decision == "rejected")
+    told = orjson.loads(capfd.readouterr().out)
+    assert (told["decision"], told["promotes"]) == (decision, not told["unmet"])
+    assert main(words) == (decision == "rejected")
+    lines = [terminal.paint(decision, style), *(f"  - {rule}" for rule in told["unmet"])]
+    assert capfd.readouterr().out.splitlines() == lines
+
+
+@pytest.mark.parametrize(
+    ("name", "status", "told"),
+    [
+        ("", 2, "cannot use proof="),
+        ("cut.json", 2, "cut.json: not valid JSON"),
+        ("empty.json", 1, "runtime idle evidence is needed"),
+    ],
+)
+def test_a_proof_that_is_lacking_never_promotes(tmp_path, monkeypatch, capfd, name, status, told):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "cut.json").write_text("{")
+    (tmp_path / "empty.json").write_text("{}")
+    assert main(["receipts", "accept", "--policy", "visible-proof", f"proof={name}"]) == status
+    assert told in "".join(capfd.readouterr())
