@@ -119,7 +119,7 @@ def _begin(loaded: Loaded, options: Options, extensions: list[Extension], loop: 
         lease.release()
         run.warden.close()
         raise InputError(f"cannot write the receipt {error.filename}: {error.strerror}") from None
-    _silence_libraries()
+    _silence_libraries(logs=not loaded.wraps)
     return run
 
 
@@ -129,13 +129,15 @@ def _signer(path: Path) -> Signer:
     return partial(sign.envelope, key=sign.load_private_key(path))
 
 
-def _silence_libraries() -> None:
+def _silence_libraries(logs: bool) -> None:
     """A library's log line or warning may quote a payload or a header."""
-    import logging
     import threading
     import warnings
 
-    logging.disable(logging.CRITICAL)
+    if logs:  # A wrapped command needs no library that logs.
+        import logging
+
+        logging.disable(logging.CRITICAL)
     warnings.simplefilter("ignore")
     sys.unraisablehook = lambda _: None
     threading.excepthook = lambda _: None

@@ -2,8 +2,9 @@
 
 import signal
 import socket
+import sys
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from probe.warden import server
@@ -15,14 +16,26 @@ class WardenLost(Exception):
     """The warden has died."""
 
 
+def _forking() -> Any:
+    """multiprocess without dill, which is optional to it and a tenth of a short run's time.
+
+    Nothing is pickled here: the warden is forked, and its channel carries bytes.
+    """
+    with ExitStack() as undo:
+        if "dill" not in sys.modules:
+            sys.modules["dill"] = None  # type: ignore[assignment]
+            undo.callback(sys.modules.pop, "dill")
+        import multiprocess
+
+    return multiprocess.get_context("fork")
+
+
 class WardenClient:
     """Fork it before any thread or generated secret exists."""
 
     def __init__(self, lease: Lease, root: str, on_event: Callable[[Any], None]) -> None:
-        import multiprocess
-
         ours, theirs = socket.socketpair()
-        self._process = multiprocess.get_context("fork").Process(
+        self._process = _forking().Process(
             target=server.main, args=(theirs, lease, root), name="warden"
         )
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, server.ENDING_SIGNALS)
