@@ -12,6 +12,8 @@ from tests.support.world import NOBODY, World, is_root
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure():
     needed = [TOP, TOOLS, Path.cwd(), Path(sys.prefix), Path(sys.base_prefix)]
+    # In a copy of the tree, the installed command still runs from the checkout around .venv.
+    needed += [found.parent for found in Path(sys.prefix).parent.glob("pyproject.toml")]
     namespace.enter([path for path in needed if path.exists()])
 
 
