@@ -1,4 +1,5 @@
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -11,6 +12,9 @@ from tests.support.world import NOBODY, World, is_root
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure():
+    # A background job or `nohup` ignores these, and every process of a test would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
     needed = [TOP, TOOLS, Path.cwd(), Path(sys.prefix), Path(sys.base_prefix)]
     # In a copy of the tree, the installed command still runs from the checkout around .venv.
     needed += [found.parent for found in Path(sys.prefix).parent.glob("pyproject.toml")]
