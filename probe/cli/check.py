@@ -6,7 +6,7 @@ import shutil
 import sys
 from collections.abc import Iterator
 
-from probe.engine.console import printable
+from probe.escaping import printable
 from probe.plan import placeholders
 from probe.plan.binding import bind
 from probe.plan.load import load

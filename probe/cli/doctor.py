@@ -14,7 +14,7 @@ import orjson
 
 from probe import api
 from probe.agents import versions
-from probe.engine.console import printable
+from probe.escaping import printable
 from probe.genesis import browser, neo
 from probe.genesis.missing import Missing
 from probe.kernel import support

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import msgspec
 
 from probe.cli.receipts import output
-from probe.engine.console import printable
+from probe.escaping import printable
 from probe.warden.sweep import Swept, sweep
 from receipts.errors import InputError
 from receipts.store import store_folder

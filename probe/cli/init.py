@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from probe.engine.console import printable
+from probe.escaping import printable
 from probe.plan import load, rules
 from probe.plan.binding import bind
 from probe.plan.model import Loaded

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from probe.conformance.suite import Tally
 from probe.conformance.trial import Trial
-from probe.engine.console import printable
+from probe.escaping import printable
 
 _STYLES = {"success": "green", "failure": "red", "blocked": "yellow"}
 

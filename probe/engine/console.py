@@ -21,11 +21,6 @@ def write_all(descriptor: int, data: bytes) -> None:
             select.select((), (descriptor,), ())
 
 
-def printable(text: str) -> str:
-    """Escape whatever a terminal would act on."""
-    return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
-
-
 class Console:
     def __init__(self, events: bool, relays: bool) -> None:
         self.events = events

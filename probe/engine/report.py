@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from textwrap import indent
 
-from probe.engine.console import printable
 from probe.engine.fixes import fixes
 from probe.engine.ledger import Entry
 from probe.engine.run import Run
+from probe.escaping import printable
 from probe.secrets.finder import without_colour
 
 TAIL_LINES = 25

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import msgspec
 
-from probe.engine.console import printable
 from probe.engine.run import Run
+from probe.escaping import printable
 from receipts import store
 from receipts.model import Finding, Receipt
 

@@ -10,11 +10,12 @@ from typing import Any
 from probe.control.channel import Channel, Request
 from probe.control.prompts import Prompts
 from probe.engine.bootstrap import blocked
-from probe.engine.console import printable, write_all
+from probe.engine.console import write_all
 from probe.engine.faults import Fault, Halt
 from probe.engine.open_gate import OpenGate
 from probe.engine.phases import Result
 from probe.engine.run import Run
+from probe.escaping import printable
 from probe.genesis.app import App
 from probe.genesis.oracle import Truth
 from probe.genesis.stack import Stack
