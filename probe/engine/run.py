@@ -122,6 +122,8 @@ class Run:
         """Record a finding, and make the current or next wait raise `Halt`."""
         if fault:
             self.report(fault)
+        elif not self.receipt.findings:  # Work that stopped early must never read as a success.
+            self.report(Fault(Code.UNEXPECTED_FAILURE))
         self.halted = True
 
     def wait(self, until: Callable[[], object], seconds: float | None = None) -> bool:

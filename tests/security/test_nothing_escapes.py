@@ -67,3 +67,19 @@ def test_a_receipt_holds_no_word_of_the_command_nor_a_name_that_it_chose(world):
     ] == []
     assert "work/#1/#2 is work/client-name/alice" in outcome.report
     assert world.report_file.stat().st_mode & 0o777 == 0o600
+
+
+def test_a_halt_with_no_fault_on_record_is_no_success(world):
+    code = """
+import sys
+from probe.cli import main
+from probe.engine import faults, phases
+def stop(_): raise faults.Halt
+phases.take_steps = stop
+sys.exit(main(sys.argv[1:]))
+"""
+    plan = step(name="s", command=["true"]) + allow(unobserved="s")
+    path = world.write("plan.toml", f'version = 1\nname = "t"\n{plan}')
+    words = ["run", path, "--receipt", world.receipt_file]
+    outcome = world.finish(world.spawn([sys.executable, "-c", code, *words]))
+    assert (outcome.status, outcome.error) == (1, ("UNEXPECTED_FAILURE", "journey"))
