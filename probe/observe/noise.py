@@ -62,6 +62,13 @@ TABLE = (
         writes=r"/var/cache/fontconfig(/[^/]+)?",
     ),
     Harmless(
+        "Making the `extensions` folder of an installed Chromium or Chrome",
+        "denied",
+        "It is where an administrator could put extensions, and the browser runs without it.",
+        writes=r"/(usr|opt|snap|nix|var/lib)(/[^/]+)*/[^/]*(chrom|edge|brave|vivaldi|opera)[^/]*"
+        r"(/[^/]+)*/extensions",
+    ),
+    Harmless(
         "`index.lock`, from `git diff`, `status` or `describe`",
         "denied",
         "These refresh the index if they can, and give the same answer if not.",

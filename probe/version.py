@@ -1,3 +1,0 @@
-"""The release number, for the package and for every receipt."""
-
-VERSION = "0.1.0"
