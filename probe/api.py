@@ -31,13 +31,16 @@ class NoReceipt(RuntimeError):
 
 
 class Settings(TypedDict, total=False):
-    """The first five are the flags of `genesis-probe run` with the same names."""
+    """Up to `allow`, these are the flags of `genesis-probe run` with the same names."""
 
     level: Level | None
     timeout: float | None
     receipt: StrPath | None
     private_report: StrPath | None
     sign: StrPath | None
+    strict: bool
+    #: Each is `KIND=VALUE`, or a pair of them. A mapping gives one value for each kind.
+    allow: Mapping[str, StrPath] | Iterable[str | tuple[str, StrPath]]
     #: Added to the runner's environment, as for `from_env`. Children do not inherit it.
     environ: Mapping[str, str] | None
     #: The runner's folder, at which relative paths start.
@@ -52,14 +55,16 @@ def run(
     plan_sha256: str | None = None,
     evidence: StrPath | None = None,
     allow_remote: bool = False,
+    vars: Mapping[str, StrPath] | None = None,
     **settings: Unpack[Settings],
 ) -> Receipt:
     """Run a plan file and return its receipt, whatever its `status`.
 
-    Raises InputError for a bad plan or setting; nothing has then started.
+    `vars` replace values of the plan's `[vars]`. Raises InputError for a bad plan or setting;
+    nothing has then started.
     """
     flags = _flags({"plan_sha256": plan_sha256, "evidence": evidence})
-    flags += ["--allow-remote"] * allow_remote
+    flags += ["--allow-remote"] * allow_remote + _pairs("var", vars or {})
     path = os.fspath(plan)
     return _execute([*flags, f"./{path}" if path.startswith("-") else path], settings)
 
@@ -90,10 +95,22 @@ def _flags(values: Mapping[str, object]) -> list[str]:
     ]
 
 
+def _pairs(
+    flag: str, given: Mapping[str, StrPath] | Iterable[str | tuple[str, StrPath]]
+) -> list[str]:
+    if isinstance(given, str):
+        raise TypeError(f"{flag} takes a list or a mapping, not a string")
+    items = given.items() if isinstance(given, Mapping) else given
+    return [f"--{flag}={i if isinstance(i, str) else f'{i[0]}={i[1]}'}" for i in items]
+
+
 def _execute(words: list[str], settings: Settings) -> Receipt:
     if unknown := settings.keys() - Settings.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    flags = _flags({k: v for k, v in settings.items() if k not in ("environ", "cwd", "output")})
+    plain = ("level", "timeout", "receipt", "private_report", "sign")
+    flags = _flags({key: value for key, value in settings.items() if key in plain})
+    flags += ["--strict"] * settings.get("strict", False)
+    flags += _pairs("allow", settings.get("allow", ()))
     cwd = settings.get("cwd")
     if cwd is not None and not os.path.isdir(cwd):
         raise InputError(f"cwd {os.fspath(cwd)} is not a folder")

@@ -19,7 +19,7 @@ class Phase(StrEnum):
 
 
 class Code(StrEnum):
-    """Why a run did not succeed. Stored receipts hold `message`, so it never changes."""
+    """What went wrong in a run. Stored receipts hold `message`, so it never changes."""
 
     message: str
     next_step: str
@@ -216,6 +216,48 @@ class Code(StrEnum):
         "The probe failed unexpectedly.",
         "This is a bug in genesis-probe; report it with the receipt.",
     )
+    SECRET_IN_ARGUMENTS = (
+        "SECRET_IN_ARGUMENTS",
+        "A secret was in a command line, which every user of the machine can read.",
+        "Pass it in a variable or on stdin, or allow it with `secret_argument`.",
+    )
+    SECRET_IN_TRANSIENT_FILE = (
+        "SECRET_IN_TRANSIENT_FILE",
+        "A secret was in a file that was later removed, truncated or replaced.",
+        "Stop the program from writing it, or allow that file with `secret_in`.",
+    )
+    SECRET_SCAN_INCOMPLETE = (
+        "SECRET_SCAN_INCOMPLETE",
+        "A file could not be searched for secrets to its end.",
+        "Make the file smaller or unpack it, or allow it with `secret_in`.",
+    )
+    PROTECTED_IN_OWN_HOME = (
+        "PROTECTED_IN_OWN_HOME",
+        "A child reached for a protected path under its disposable home.",
+        "With your real home it would have used that path; point it elsewhere, or give it a "
+        "fixture there.",
+    )
+    OUTSIDE_ATTEMPT = (
+        "OUTSIDE_ATTEMPT",
+        "A child tried to create something in an outside folder that does not exist here.",
+        "It would write there on a machine that has the folder; point it into the root, or "
+        "allow the path with `attempt`.",
+    )
+    OUTSIDE_SIGNAL = (
+        "OUTSIDE_SIGNAL",
+        "A child tried to signal a process that is not part of this run.",
+        "Look for a stale pid file or a `pkill`, or allow the attempt with `signal`.",
+    )
+    IPC_LEFT_BEHIND = (
+        "IPC_LEFT_BEHIND",
+        "A child left shared memory, a semaphore set or a message queue, which was removed.",
+        "Make the program remove it, or allow it with `linger`.",
+    )
+    OUTLIVED_INPUT = (
+        "OUTLIVED_INPUT",
+        "A stdio server kept running after its input was closed.",
+        "Make it exit at the end of its input, or allow it with `linger`.",
+    )
 
 
 ATTESTATION_FAULTS = frozenset(
@@ -226,6 +268,19 @@ ATTESTATION_FAULTS = frozenset(
         Code.SINK_ROLES_MISMATCH,
         Code.SINK_DEFAULT_ROOT,
         Code.SINK_OUTSIDE_ROOT,
+    }
+)
+#: These go into a receipt's `warnings`, and are findings only in a strict run.
+WARNINGS = frozenset(
+    {
+        Code.SECRET_IN_ARGUMENTS,
+        Code.SECRET_IN_TRANSIENT_FILE,
+        Code.SECRET_SCAN_INCOMPLETE,
+        Code.PROTECTED_IN_OWN_HOME,
+        Code.OUTSIDE_ATTEMPT,
+        Code.OUTSIDE_SIGNAL,
+        Code.IPC_LEFT_BEHIND,
+        Code.OUTLIVED_INPUT,
     }
 )
 #: Any of these makes `diagnosticPathsIsolated` false.

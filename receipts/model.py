@@ -1,8 +1,8 @@
 """The receipt. Every field is an enum, a number, a digest or a checked name."""
 
-from typing import Literal
+from typing import Any, Literal
 
-from msgspec import field
+from msgspec import field, to_builtins
 
 from receipts.agents import Agents
 from receipts.codes import Code, Phase
@@ -16,7 +16,15 @@ Evidence = Literal["attested", "observed", "both", "none"]
 Outcome = Literal["passed", "failed", "blocked", "running"]
 EntryType = Literal["file", "directory", "symlink", "other"]
 AllowanceKind = Literal[
-    "write", "attempt", "connect", "listen", "linger", "secret_in", "unobserved"
+    "write",
+    "attempt",
+    "connect",
+    "listen",
+    "linger",
+    "secret_in",
+    "unobserved",
+    "secret_argument",
+    "signal",
 ]
 Place = Literal[
     "protected",
@@ -35,6 +43,11 @@ Place = Literal[
 ]
 
 MANIFEST_LIMIT = 1000
+#: The reason of an allowance that came from the command line, not from the plan.
+GIVEN_WITH_ALLOW = "given with --allow"
+#: Keys that release 0.1 does not know. They are left out while empty, so that it still reads
+#: the receipt of a clean run.
+_LATER_KEYS = ("warnings", "strict", "givenVars", "cancelledCalls")
 
 
 class Error(Record):
@@ -54,6 +67,7 @@ class Finding(Record, kw_only=True, omit_defaults=True):
     role: Name | None = None
     place: Place | None = None
     exit_code: int | None = None
+    timed_out: bool = False
 
 
 class PlanIdentity(Record):
@@ -130,7 +144,13 @@ class Receipt(Record, kw_only=True):
     status: Status = "incomplete"
     error: Error | None = None
     findings: list[Finding] = []
+    #: Like findings, but they leave `status` alone.
+    warnings: list[Finding] = []
+    #: Each warning was made a finding.
+    strict: bool = False
     plan: PlanIdentity
+    #: The plan's variables that `--var` set. The plan's digest does not cover their values.
+    given_vars: list[Name] = []
     versions: Versions
     level: Level | None = None
     started_at: Time
@@ -141,6 +161,8 @@ class Receipt(Record, kw_only=True):
     steps: list[StepRecord] = []
     allowances: list[Allowance] = []
     diagnostics: Diagnostics = field(default_factory=Diagnostics)
+    #: Trapped calls that a signal cancelled before they could be judged. None of them ran.
+    cancelled_calls: Count = 0
     app: Literal["embedded", "bigdata"] | None = None
     profile: Name | None = None
     tools: list[Name] = []
@@ -149,3 +171,9 @@ class Receipt(Record, kw_only=True):
     live: Live | None = None
     agents: Agents | None = None
     kept: list[KeptFile] = []
+
+
+def as_json(receipt: Receipt) -> dict[str, Any]:
+    """The receipt as it is published."""
+    content: dict[str, Any] = to_builtins(receipt)
+    return {key: value for key, value in content.items() if value or key not in _LATER_KEYS}

@@ -4,10 +4,9 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-import msgspec
 import orjson
 
-from receipts.model import Receipt
+from receipts.model import Receipt, as_json
 
 
 def store_folder() -> Path:
@@ -35,7 +34,7 @@ def envelope_path(receipt_file: Path) -> Path:
 
 def encode(receipt: Receipt) -> bytes:
     options = orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE
-    return orjson.dumps(msgspec.to_builtins(receipt), option=options)
+    return orjson.dumps(as_json(receipt), option=options)
 
 
 def write_atomic(path: Path, data: bytes, mode: int = 0o644) -> None:

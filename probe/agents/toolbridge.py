@@ -17,8 +17,8 @@ from mcp import Client, MCPError
 
 from probe.agents.adapter import Endpoint
 from probe.steps.session import Broken, Session
-from probe.version import VERSION
 from receipts.jsonio import MAX_BYTES
+from receipts.version import VERSION
 
 PROTOCOL = "2025-06-18"
 _NO_SUCH_METHOD, _INTERNAL_ERROR = -32601, -32603

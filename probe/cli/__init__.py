@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from importlib import import_module
 
 from probe.escaping import printable
-from probe.version import VERSION
 from receipts.errors import InputError
+from receipts.version import VERSION
 
 VERBS = {
     "run": "run a plan, or one command, in a disposable root",

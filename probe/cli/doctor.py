@@ -19,10 +19,10 @@ from probe.genesis import browser, neo
 from probe.genesis.missing import Missing
 from probe.kernel import support
 from probe.root import layout
-from probe.version import VERSION
 from receipts.errors import InputError
 from receipts.model import Level
 from receipts.store import store_folder
+from receipts.version import VERSION
 
 BLOCKED = 3
 _MEANING = {

@@ -72,8 +72,9 @@ def _start(arguments: argparse.Namespace) -> int:
         bearer.require_new(file)
     else:
         bearer.require_strong(bearer.from_env(variable))
+    overrides = stack.overrides_from(arguments)
     chosen = app.provide(arguments)
-    loaded = chosen.plan()
+    loaded = chosen.plan(overrides)
     loaded.plan.secrets["bearer"].from_env = variable
     proof = Proof(chosen, file, variable or "GENESIS_BEARER")
     result = execute(loaded, stack.options_from(arguments, "live"), [proof])

@@ -15,5 +15,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def main(arguments: argparse.Namespace) -> int:
     options = stack.options_from(arguments, "rehearsal")
+    overrides = stack.overrides_from(arguments)
     chosen = app.provide(arguments)
-    return execute(chosen.plan(), options, [Rehearsal(chosen)]).exit_status
+    return execute(chosen.plan(overrides), options, [Rehearsal(chosen)]).exit_status

@@ -15,7 +15,7 @@ from probe.plan.placeholders import escape
 from receipts.errors import InputError
 
 _COMMAND_FLAGS = ("env", "secret", "allow_write", "protect")
-_PLAN_FLAGS = ("plan_sha256", "evidence", "allow_remote")
+_PLAN_FLAGS = ("plan_sha256", "evidence", "allow_remote", "var")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -79,7 +79,8 @@ def _plan(arguments: argparse.Namespace) -> Loaded:
     digest = arguments.plan_sha256
     if digest is not None and not re.fullmatch("[0-9a-fA-F]{64}", digest):
         raise InputError("--plan-sha256 takes 64 hex digits, as `genesis-probe check` prints them")
-    return load(arguments.plan[0], sha256=digest, allow_remote=arguments.allow_remote)
+    overrides = stack.overrides_from(arguments)
+    return load(arguments.plan[0], None, digest, arguments.allow_remote, overrides)
 
 
 def _command(arguments: argparse.Namespace) -> Loaded:
@@ -98,9 +99,8 @@ def _command(arguments: argparse.Namespace) -> Loaded:
         if (value := os.environ.get(name)) and any(value in word for word in arguments.wrapped):
             raise InputError(f"the command holds the value of {name}, which every user could see; "
                              "let the program read the variable")  # fmt: skip
-    return from_command(
-        arguments.wrapped, env, arguments.secret, arguments.allow_write, arguments.protect
-    )
+    paths, overrides = (arguments.allow_write, arguments.protect), stack.overrides_from(arguments)
+    return from_command(arguments.wrapped, env, arguments.secret, *paths, overrides)
 
 
 def _user_site(program: str) -> dict[str, str]:

@@ -4,10 +4,28 @@ import argparse
 from pathlib import Path
 
 from probe.engine.options import RUN_LIMIT, Options
+from probe.plan import overrides
+from probe.plan.overrides import Overrides
 from receipts.model import Mode
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("changes to the plan").add_argument
+    add(
+        "--allow",
+        action="append",
+        default=[],
+        metavar="KIND=VALUE",
+        help="add an allowance, such as attempt='/opt/app/cache-*'; may be repeated",
+    )
+    add(
+        "--var",
+        action="append",
+        default=[],
+        metavar="NAME=VALUE",
+        help="replace one of the plan's [vars]; may be repeated",
+    )
+    add("--strict", action="store_true", help="make each warning a finding")
     add = parser.add_argument_group("evidence and output").add_argument
     add(
         "--receipt",
@@ -39,6 +57,10 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         help="sign the receipt with this key from `receipts keygen`",
     )
     add("--events", action="store_true", help="print events on stdout as JSON Lines")
+
+
+def overrides_from(arguments: argparse.Namespace) -> Overrides:
+    return overrides.parse(arguments.allow, arguments.var, arguments.strict)
 
 
 def options_from(arguments: argparse.Namespace, mode: Mode) -> Options:

@@ -14,6 +14,7 @@ class Fault(NamedTuple):
     place: Place | None = None
     exit_code: int | None = None
     times: int = 1
+    timed_out: bool = False
     #: Shown in the summary, so it holds our own words and checked names only.
     advice: str = ""
     # These go into the private report alone. None may hold an exception's text or an oracle.
@@ -28,6 +29,12 @@ class Halt(Exception):
 
     def __init__(self, fault: Fault | None = None) -> None:
         self.fault = fault
+
+
+def out_of_time(code: Code, child: str | None, detail: str) -> Fault:
+    """The fault for a wait that ran out, so that it does not read as a wrong result."""
+    advice = "Time ran out. If it only needs longer, raise the step's `timeout` or --timeout."
+    return Fault(code, child, timed_out=True, advice=advice, detail=detail)
 
 
 def unexpected(error: BaseException) -> Fault:

@@ -10,11 +10,11 @@ from typing import NamedTuple
 
 from probe.engine.faults import Fault
 from probe.plan.model import Loaded
-from probe.version import VERSION
 from receipts import store, verdict
-from receipts.codes import Code, Phase
+from receipts.codes import WARNINGS, Code, Phase
 from receipts.fields import now
 from receipts.model import Allowance, Child, Finding, Mode, PlanIdentity, Receipt, Versions
+from receipts.version import VERSION
 
 #: Details kept for the private report. The receipt's counts go on.
 MAX_DETAILS = 500
@@ -35,6 +35,8 @@ def draft(loaded: Loaded, mode: Mode) -> Receipt:
     return Receipt(
         run_id=os.urandom(16).hex(),
         mode=mode,
+        strict=plan.strict,
+        given_vars=list(loaded.given_vars),
         plan=PlanIdentity(plan.name, loaded.sha256),
         versions=Versions(VERSION, f"{sys.platform}-{os.uname().machine}", {"python": python}),
         started_at=now(),
@@ -55,7 +57,7 @@ class Ledger:
         self._began = time.monotonic()
 
     def add(self, fault: Fault, phase: Phase, step: str | None) -> Finding | None:
-        """Count a fault. Returns its finding if that is new."""
+        """Count a fault, as a finding or a warning. Returns its record if that is new."""
         entry = Entry(fault._replace(times=1), phase, step)
         if entry in self.details or len(self.details) < MAX_DETAILS:
             self.details[entry] = self.details.get(entry, 0) + fault.times
@@ -72,9 +74,13 @@ class Ledger:
             role=fault.role,
             place=fault.place,
             exit_code=fault.exit_code,
+            timed_out=fault.timed_out,
         )
-        self.receipt.findings.append(finding)
+        (self.receipt.warnings if self.only_warns(fault) else self.receipt.findings).append(finding)
         return finding
+
+    def only_warns(self, fault: Fault) -> bool:
+        return fault.code in WARNINGS and not self.receipt.strict
 
     def has(self, code: Code) -> bool:
         return any(finding.code == code for finding in self.receipt.findings)

@@ -112,9 +112,10 @@ class Run:
             self.halt(unexpected(error))
 
     def report(self, fault: Fault) -> None:
-        """Record a finding. The run goes on, and will not succeed."""
+        """Record a finding or a warning. The run goes on; after a finding it cannot succeed."""
         if finding := self.ledger.add(fault, self.current_phase, self.step):
-            self.emit("GENESIS_PROBE_FINDING", **msgspec.to_builtins(finding))
+            kind = "WARNING" if self.ledger.only_warns(fault) else "FINDING"
+            self.emit(f"GENESIS_PROBE_{kind}", **msgspec.to_builtins(finding))
             if self.current_phase != Phase.ERASURE:
                 self.ledger.checkpoint()
 
@@ -122,7 +123,7 @@ class Run:
         """Record a finding, and make the current or next wait raise `Halt`."""
         if fault:
             self.report(fault)
-        elif not self.receipt.findings:  # Work that stopped early must never read as a success.
+        if not self.receipt.findings:  # Work that stopped early must never read as a success.
             self.report(Fault(Code.UNEXPECTED_FAILURE))
         self.halted = True
 

@@ -3,12 +3,10 @@
 import os
 from pathlib import Path
 
-import msgspec
-
 from probe.engine.run import Run
 from probe.escaping import printable
 from receipts import store
-from receipts.model import Finding, Receipt
+from receipts.model import Finding, Receipt, as_json
 
 MAX_LINES = 12
 
@@ -16,7 +14,7 @@ MAX_LINES = 12
 def conclude(run: Run) -> None:
     receipt, console = run.receipt, run.console
     report_line = _deliver_report(run)
-    run.emit("GENESIS_PROBE_RECEIPT", **msgspec.to_builtins(receipt))
+    run.emit("GENESIS_PROBE_RECEIPT", **as_json(receipt))
     level = f" at level {receipt.level}" if receipt.level else ""
     lines = [f"genesis-probe: {console.tint(receipt.status)}{level}"]
     if receipt.error:
@@ -33,6 +31,7 @@ def conclude(run: Run) -> None:
         lines.append(f"  {report_line}")
     else:
         lines += [f"  {sentence}" for sentence in _claims(receipt)]
+    lines += [f"  Warning: {_finding(warning)}" for warning in receipt.warnings[:MAX_LINES]]
     lines.append(f"  Receipt: {printable(str(run.options.receipt or run.ledger.files[0]))}")
     console.say("\n".join(lines))
 

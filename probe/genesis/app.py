@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 from probe.genesis.missing import Missing
 from probe.plan.load import load
 from probe.plan.model import Loaded
+from probe.plan.overrides import NO_OVERRIDES, Overrides
 from receipts.errors import InputError
 
 PLAN = Path(__file__).with_name("plan.toml")
@@ -26,8 +27,11 @@ class App(NamedTuple):
         """The child that holds the App Worker."""
         return "browser" if self.name == "bigdata" else "app"
 
-    def plan(self) -> Loaded:
-        return load(PLAN, {"app": self.name, "neo": self.neo, "browser": self.browser})
+    def plan(self, overrides: Overrides = NO_OVERRIDES) -> Loaded:
+        variables = {"app": self.name, "neo": self.neo, "browser": self.browser}
+        if taken := sorted(variables.keys() & overrides.variables.keys()):
+            raise InputError(f"--var {taken[0]}: this plan takes that from --{taken[0]}")
+        return load(PLAN, variables, overrides=overrides)
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:

@@ -14,9 +14,9 @@ from pydantic import ValidationError
 
 from children import profile
 from probe.genesis.oracle import quoted
-from probe.version import VERSION
 from receipts.codes import Code
 from receipts.proof import TOOLS
+from receipts.version import VERSION
 
 SDK_VERSION = version("mcp")
 

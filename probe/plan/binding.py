@@ -9,7 +9,7 @@ from probe.plan import placeholders
 from probe.plan.agent_keys import uses_agents
 from probe.plan.model import Loaded
 from probe.plan.refusal import refuse
-from probe.plan.rules import is_path
+from probe.plan.rules import is_path, origin_of
 from probe.secrets.forms import MAX_LENGTH, MIN_LENGTH
 
 
@@ -37,7 +37,7 @@ def bind(loaded: Loaded, store: str, keys: Iterable[str], need_secrets: bool = T
     guarded = [("the receipt store", store), *(("a key", key) for key in keys)]
     allowed = {}
     for position, allow in enumerate(plan.allow):
-        where = "--allow-write" if loaded.wraps else f"[allow #{position + 1}]"
+        where = origin_of(allow, position + 1)
         if allow.write or (allow.kind in ("attempt", "connect") and is_path(allow.value)):
             path = allowed[position] = os.path.realpath(outside_path(loaded, allow.value))
         if allow.write:

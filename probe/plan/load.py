@@ -8,6 +8,7 @@ from pathlib import Path
 from probe.plan import rules, shape
 from probe.plan.agent_keys import uses_agents
 from probe.plan.model import Allow, Loaded, Plan, Secret, Step
+from probe.plan.overrides import NO_OVERRIDES, Overrides
 from probe.plan.placeholders import escape
 from receipts import jsonio
 from receipts.errors import InputError
@@ -22,8 +23,12 @@ def load(
     variables: Mapping[str, str] | None = None,
     sha256: str | None = None,
     allow_remote: bool | None = None,
+    overrides: Overrides = NO_OVERRIDES,
 ) -> Loaded:
-    """`variables` replace the plan's `vars`. With `sha256`, any other content is refused."""
+    """With `sha256`, any other content is refused.
+
+    `variables` are the values that a verb gives its own bundled plan.
+    """
     data = jsonio.read_bytes(os.fspath(path), MAX_BYTES)
     digest = hashlib.sha256(data).hexdigest()
     try:
@@ -31,10 +36,12 @@ def load(
             raise InputError(f"its SHA-256 is {digest}, not the --plan-sha256; review it again")
         plan = parse(jsonio.decode_text(data))
         plan.vars.update(variables or {})
+        overrides.apply(plan)
         _validate(plan, allow_remote)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-    return Loaded(plan, digest, os.path.dirname(os.path.abspath(path)), Path(path))
+    folder = os.path.dirname(os.path.abspath(path))
+    return Loaded(plan, digest, folder, Path(path), given_vars=tuple(overrides.variables))
 
 
 def parse(text: str) -> Plan:
@@ -54,6 +61,7 @@ def from_command(
     secrets: Sequence[str],
     writable: Sequence[str],
     protect: Sequence[str],
+    overrides: Overrides = NO_OVERRIDES,
 ) -> Loaded:
     """The one-step plan of a command. Its words stay literal; `env` may use placeholders."""
     for name in secrets:
@@ -73,6 +81,7 @@ def from_command(
         steps=[step],
         allow=[Allow(write=escape(path), reason="given with --allow-write") for path in writable],
     )
+    overrides.apply(plan)
     _validate(plan, False)
     # Values stay out of the digest: a short one could be guessed from it.
     identity = ascii((list(argv), sorted(step.env), list(writable), list(protect)))

@@ -118,18 +118,27 @@ class Allow(Table, kw_only=True):
 
     write: Annotated[Text | None, _doc("An existing outside path that may be written.")] = None
     attempt: Annotated[
-        Text | None, _doc("A path or HOST:PORT that stays denied, but gives no finding.")
+        Text | None, _doc("A path, a glob or HOST:PORT that stays denied, but gives no finding.")
     ] = None
     connect: Annotated[Text | None, _doc("A HOST:PORT or socket path that may be reached.")] = None
     listen: Annotated[Text | None, _doc("A child or HOST:PORT that may listen off loopback.")] = (
         None
     )
-    linger: Annotated[Name | None, _doc("A child or step that may leave processes.")] = None
+    linger: Annotated[
+        Name | None,
+        _doc("A child or step that may leave processes or IPC objects, or outlive its input."),
+    ] = None
     secret_in: Annotated[
         Text | None, _doc("A child, a step, or a path in the root, that may show a secret.")
     ] = None
     unobserved: Annotated[
         Name | None, _doc("A child or step that may run without evidence at `attested`.")
+    ] = None
+    secret_argument: Annotated[
+        Name | None, _doc("A child or step that may put a secret into a command line.")
+    ] = None
+    signal: Annotated[
+        Name | None, _doc("A child or step whose signals to strangers are denied with no warning.")
     ] = None
     reason: Annotated[Reason, _doc("Why. It is public, so it holds no absolute path.")]
 
@@ -151,13 +160,14 @@ class Plan(AgentPlanKeys, kw_only=True):
 
     version: Annotated[Literal[1], _doc("The version of this format.")]
     name: Annotated[Name, _doc("The plan's name in the receipt.")]
+    strict: Annotated[bool, _doc("Make each warning a finding.")] = False
     protect: Annotated[
         list[Text], _doc("Shared state: no sink may resolve there, and no child may read it.")
     ] = []
     keep: Annotated[
         list[Text], _doc("Files, relative to the root, that the receipt binds by digest.")
     ] = []
-    vars: Annotated[dict[Name, str], _doc("Values for {var.NAME}.")] = {}
+    vars: Annotated[dict[Name, str], _doc("Values for {var.NAME}; --var replaces them.")] = {}
     secrets: Annotated[dict[Name, Secret], _doc("Secrets, for {secret.NAME} and releases.")] = {}
     fixtures: Annotated[list[Fixture], _doc("What the root starts with.")] = []
     children: Annotated[dict[Name, Child], _doc("The stack, by name.")] = {}
@@ -180,3 +190,5 @@ class Loaded(NamedTuple):
     file: Path | None = None
     #: True for `run -- COMMAND`: its one step gets the caller's folder, stdin and output.
     wraps: bool = False
+    #: The names of the `vars` that the operator replaced.
+    given_vars: tuple[str, ...] = ()

@@ -4,7 +4,7 @@ import graphlib
 import re
 from fnmatch import fnmatchcase
 from itertools import combinations
-from typing import Any
+from typing import Any, get_args
 
 from msgspec import structs
 
@@ -15,6 +15,7 @@ from probe.plan.placeholders import STATIC, names_in
 from probe.plan.refusal import check_names, check_text, refuse
 from probe.root import layout
 from receipts.fields import is_name
+from receipts.model import GIVEN_WITH_ALLOW, AllowanceKind
 from receipts.privacy import private_kind
 
 _STEP_KEYS = {
@@ -35,7 +36,14 @@ def in_root(path: str) -> str:
 
 def is_path(value: str) -> bool:
     """Whether an allowance's value is a path, and not an address or a name."""
-    return value.startswith(("/", "~", ".", "{plan_dir}", "{user_state}", "{var."))
+    return value.startswith(("/", "~", ".", "**/", "{plan_dir}", "{user_state}", "{var."))
+
+
+def origin_of(allow: Allow, number: int) -> str:
+    """Where the user wrote an allowance, for an error message."""
+    if allow.reason.startswith(GIVEN_WITH_ALLOW):
+        return allow.reason.rpartition(" ")[2]
+    return f"[allow #{number}]"
 
 
 def ports_in(*values: Any) -> list[str]:
@@ -81,7 +89,7 @@ def check(plan: Plan) -> None:
         _step(plan, f"[steps #{number}]", step, public)
     names += [name for name, provider in plan.providers.items() if provider.script]
     for number, allow in enumerate(plan.allow, 1):
-        _allowance(plan, f"[allow #{number}]", allow, names, static)
+        _allowance(plan, origin_of(allow, number), allow, names, static)
     _files(plan, {"root", *static})
     try:
         graphlib.TopologicalSorter({n: c.needs for n, c in plan.children.items()}).prepare()
@@ -175,14 +183,14 @@ _RESERVED = ("PROBE_ROOT", "PROBE_SOCKET")
 
 def _allowance(plan: Plan, where: str, allow: Allow, names: list[str], static: set[str]) -> None:
     if len(allow.kinds) != 1:
-        refuse(where, "an allowance needs exactly one of `write`, `attempt`, `connect`, `listen`, "
-               "`linger`, `secret_in` and `unobserved`")  # fmt: skip
+        kinds = ", ".join(f"`{kind}`" for kind in get_args(AllowanceKind))
+        refuse(where, f"an allowance needs exactly one of {kinds}")
     if not allow.reason.isprintable() or not allow.reason.strip():
         refuse(where, "`reason` must be one line of printable text")
     if private := private_kind(allow.reason):
         refuse(where, f"`reason` is published, so it cannot hold {private}")
     kind, value = allow.kind, allow.value
-    if kind in ("linger", "unobserved"):
+    if kind in ("linger", "unobserved", "secret_argument", "signal"):
         check_names(where, kind, [value], names)
     elif kind == "secret_in":
         _relative(where, kind, [value])

@@ -18,8 +18,8 @@ import orjson
 from probe.engine.console import write_all
 from probe.engine.run import Run
 from probe.steps.expect import strings_in
-from probe.version import VERSION
 from receipts.jsonio import MAX_BYTES
+from receipts.version import VERSION
 
 if TYPE_CHECKING:
     from mcp import Client

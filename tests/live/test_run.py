@@ -4,8 +4,8 @@ import sys
 import orjson
 import pytest
 
-from probe.version import VERSION
 from receipts.proof import TOOLS, commitment
+from receipts.version import VERSION
 from tests.live.operator import Operator
 from tests.probe.genesis.altered import events, everything
 from tests.support import plans
