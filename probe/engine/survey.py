@@ -5,8 +5,9 @@ import hashlib
 import os
 import re
 import stat
-from collections.abc import Iterator
+from contextlib import suppress
 from fnmatch import fnmatchcase
+from functools import partial
 from io import FileIO
 
 import msgspec
@@ -19,14 +20,17 @@ from probe.plan.rules import in_root
 from probe.root import layout
 from probe.root.manifest import Listing
 from probe.root.walk import Node, walk
-from probe.secrets.stream import Scanner
+from probe.secrets.files import scan_file
 from receipts.codes import Code
 from receipts.fields import is_name
 from receipts.model import KeptFile, Place
 from receipts.privacy import holds_credential
 
-CHUNK = 1024 * 1024
 SQLITE_SUFFIXES = ("", "-wal", "-shm", "-journal")
+
+
+class _Signalled(Exception):
+    """A signal came while a file was being read."""
 
 
 def survey(run: Run, complete: bool) -> None:
@@ -43,10 +47,11 @@ def survey(run: Run, complete: bool) -> None:
             expected = {(n, pattern) for n, pattern in expected if not _fits(node.path, pattern)}
         if run.loop.signal:
             continue
-        clean = not run.finder.longest or _scan(run, node)
-        if unkept and node.type == "file" and node.path in unkept:
-            unkept.remove(node.path)
-            _keep(run, node, clean)
+        with suppress(_Signalled):
+            clean = not run.finder.longest or _scan(run, node)
+            if unkept and node.type == "file" and node.path in unkept:
+                unkept.remove(node.path)
+                _keep(run, node, clean)
     if complete and not run.loop.signal:
         missing = [*sorted(expected), *((None, path) for path in sorted(unkept))]
         for name, path in missing:
@@ -86,15 +91,9 @@ def _scan(run: Run, node: Node) -> bool:
         run.finder.leaks(above + name) - run.finder.leaks(above), "file-name"
     )
     if node.type == "file" and node.status().st_size:
-        scanner = Scanner(lambda: run.finder)
         with _open(run, node) as file:
-            for chunk in _written_chunks(file):
-                scanner.feed(chunk)
-                if run.loop.signal:
-                    return False
-                if run.seconds_left < CLEANUP_RESERVE / 2:
-                    raise OSError(errno.ETIMEDOUT, "the time for scanning ran out")
-        found |= dict.fromkeys(scanner.leaks, "file")
+            scanned = scan_file(file.fileno(), run.finder, check=partial(_check, run))
+        found |= dict.fromkeys(scanned.secrets, "file")
     patterns = [allow.value for allow in run.plan.allow if allow.kind == "secret_in"]
     for secret, place in found.items():
         fitting = (p for p in patterns if "/" in p and _fits(node.path, in_root(p)))
@@ -116,16 +115,12 @@ def _may_be_shared(run: Run, node: Node) -> bool:
     return run.receipt.level != "confined" and node.status().st_nlink > 1
 
 
-def _written_chunks(file: FileIO) -> Iterator[bytes]:
-    """The file's content without its holes, which may be terabytes."""
-    while chunk := file.read(CHUNK):
-        yield chunk
-        if len(chunk) == CHUNK:
-            try:
-                file.seek(file.tell(), os.SEEK_DATA)
-            except OSError as error:
-                if error.errno == errno.ENXIO:
-                    return
+def _check(run: Run) -> None:
+    """Stop the reading of a file after a signal, or when only the time to erase is left."""
+    if run.loop.signal:
+        raise _Signalled
+    if run.seconds_left < CLEANUP_RESERVE / 2:
+        raise OSError(errno.ETIMEDOUT, "the time for scanning ran out")
 
 
 def _keep(run: Run, node: Node, clean: bool) -> None:
