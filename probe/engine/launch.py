@@ -15,20 +15,21 @@ from receipts.model import Child
 
 
 class Stdio(NamedTuple):
-    """The child's three descriptors, and ours to read. `launch` takes them all over."""
+    """The child's descriptors by number, and ours to read. `launch` takes them all over."""
 
-    theirs: tuple[int, int, int]
+    theirs: dict[int, int]
     ours: list[tuple[int, Sink]]
-    terminal: bool = False
+    #: As in `Spawn`.
+    terminal: int | None = None
+    stand_ins: Mapping[str, str | None] = {}
 
 
 def pipes(out: Sink | None = None, err: Sink | None = None, stdin: int | None = None) -> Stdio:
     """Stdin reads as empty unless a descriptor is given."""
     (out_read, out_write), (err_read, err_write) = os.pipe(), os.pipe()
     stdin = os.open(os.devnull, os.O_RDONLY) if stdin is None else stdin
-    return Stdio(
-        (stdin, out_write, err_write), [(out_read, out or Sink()), (err_read, err or Sink())]
-    )
+    ours = [(out_read, out or Sink()), (err_read, err or Sink())]
+    return Stdio({0: stdin, 1: out_write, 2: err_write}, ours)
 
 
 def launch(
@@ -49,10 +50,11 @@ def launch(
     if all(child.name != name for child in run.receipt.children):
         run.receipt.children.append(Child(name))
     with ExitStack() as ends:
-        for descriptor in set(stdio.theirs):
+        for descriptor in set(stdio.theirs.values()):
             ends.callback(os.close, descriptor)
-        request = Spawn(process.job, name, list(argv), full, folder, wire, stdio.terminal)
-        process.keeper = run.warden.ask(request, stdio.theirs)
+        streams = (list(stdio.theirs), stdio.terminal, dict(stdio.stand_ins))
+        request = Spawn(process.job, name, list(argv), full, folder, wire, *streams)
+        process.keeper = run.warden.ask(request, list(stdio.theirs.values()))
     for descriptor, sink in stdio.ours:
         follow(run, process, descriptor, sink)
     if run.receipt.level == "confined":

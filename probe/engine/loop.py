@@ -4,6 +4,7 @@ import os
 import selectors
 import signal
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
@@ -12,6 +13,9 @@ from typing import Any, Generic, TypeVar
 from probe.warden.server import ENDING_SIGNALS
 
 T = TypeVar("T")
+
+#: While stops are discounted, no turn sleeps longer, so a stop's start is known this closely.
+HEARTBEAT = 0.25
 
 
 class Task(Generic[T]):
@@ -40,6 +44,9 @@ class Loop:
     def __init__(self) -> None:
         #: The first ending signal that has arrived.
         self.signal: int | None = None
+        #: How often this process has been continued since `discount_stops`.
+        self.continued = 0
+        self._discounting, self._awake_at, self._stopped_for = False, 0.0, 0.0
         # epoll refuses regular files and /dev/null, either of which stdin may be.
         self._selector = selectors.PollSelector()
         self._posted: deque[Callable[[], object]] = deque()
@@ -62,6 +69,15 @@ class Loop:
         for number, handler in self._previous.items():
             signal.signal(number, handler)
 
+    def now(self) -> float:
+        """The clock of every deadline, in seconds."""
+        return time.monotonic() - self._stopped_for
+
+    def discount_stops(self) -> None:
+        """From here on, `now` stands still while this process is stopped, as by Ctrl-Z."""
+        self._discounting, self._awake_at = True, time.monotonic()
+        self._previous[signal.SIGCONT] = signal.signal(signal.SIGCONT, self._woken)
+
     def watch(self, source: Any, callback: Callable[[], object]) -> None:
         self._selector.register(source, selectors.EVENT_READ, callback)
 
@@ -83,6 +99,8 @@ class Loop:
 
     def turn(self, timeout: float) -> None:
         """Handle what is ready within `timeout`."""
+        if self._discounting:
+            self._awake_at, timeout = time.monotonic(), min(timeout, HEARTBEAT)
         for key, _ in self._selector.select(0 if self._posted else max(0, timeout)):
             if self._selector.get_map().get(key.fd) is key:
                 key.data()
@@ -91,6 +109,11 @@ class Loop:
     def run_posted(self) -> None:
         while self._posted:
             self._posted.popleft()()
+
+    def _woken(self, *_: object) -> None:
+        asleep_at, self._awake_at = self._awake_at, time.monotonic()
+        self._stopped_for += self._awake_at - asleep_at
+        self.continued += 1
 
     def _caught(self, number: int, _: object) -> None:
         self.signal = self.signal or number

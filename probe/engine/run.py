@@ -1,7 +1,6 @@
 """The state of one run, and the few things that every phase does with it: wait, report, halt."""
 
 import select
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -71,7 +70,7 @@ class Run:
         self._tracked = dict(binding.supplied)
         self.finder = Finder(self._tracked)
         self.current_phase = Phase.UNCLASSIFIED
-        self._began = self._phase_began = time.monotonic()
+        self._began = self._phase_began = self.loop.now()
         self.warden = WardenClient(lease, root, partial(sightings.hear, self))
         loop.watch(self.warden.channel.end, self._listen)
 
@@ -80,7 +79,7 @@ class Run:
         """Whatever goes wrong inside becomes a finding of this phase, and leaves as `Halt`."""
         record = PhaseRecord(name, "running", 0)
         self.receipt.phases.append(record)
-        self.current_phase, self._phase_began = name, time.monotonic()
+        self.current_phase, self._phase_began = name, self.loop.now()
         try:
             with self.guard():
                 self.console.begin(record)
@@ -93,7 +92,7 @@ class Run:
                     self.warden.ask(messages.Sync())
         finally:
             record.outcome = verdict.outcome_of(name, self.receipt.findings)
-            record.duration_ms = round((time.monotonic() - self._phase_began) * 1000)
+            record.duration_ms = round((self.loop.now() - self._phase_began) * 1000)
             self.current_phase = Phase.UNCLASSIFIED
             self.console.finish(record)
         if self.halted and name not in _CLEANUP:
@@ -138,16 +137,16 @@ class Run:
             timeout = DEFAULT_WAIT
         deadline = limit if timeout is None else min(limit, self._phase_began + timeout)
         if seconds is not None:
-            deadline = min(deadline, time.monotonic() + seconds)
+            deadline = min(deadline, self.loop.now() + seconds)
         while True:
             self._check()
             if until():
                 return True
-            if time.monotonic() >= limit:
+            if self.loop.now() >= limit:
                 raise Halt(Fault(Code.SESSION_LIMIT_EXCEEDED))
-            if time.monotonic() >= deadline:
+            if self.loop.now() >= deadline:
                 return False
-            self.loop.turn(deadline - time.monotonic())
+            self.loop.turn(deadline - self.loop.now())
 
     def call(self, work: Callable[[], T], late: Fault, seconds: float | None = None) -> T:
         """Run blocking work while events are handled. Halts with `late` if time runs out."""
@@ -158,9 +157,9 @@ class Run:
 
     def linger(self, until: Callable[[], object], seconds: float) -> bool:
         """Like `wait`, on a clock of its own and deaf to halts: for cleanup."""
-        deadline = time.monotonic() + seconds
-        while not until() and time.monotonic() < deadline:
-            self.loop.turn(deadline - time.monotonic())
+        deadline = self.loop.now() + seconds
+        while not until() and self.loop.now() < deadline:
+            self.loop.turn(deadline - self.loop.now())
         return bool(until())
 
     def drain(self) -> None:
@@ -172,7 +171,7 @@ class Run:
 
     @property
     def seconds_left(self) -> float:
-        return self._began + self.options.limit - time.monotonic()
+        return self._began + self.options.limit - self.loop.now()
 
     def emit(self, kind: str, **fields: object) -> None:
         self.console.emit(kind, fields)

@@ -11,12 +11,14 @@ from probe.observe.call import Call
 from probe.observe.paths import Change, PathRules, Target
 from probe.observe.resolve import behind, resolve, with_emptiness
 from probe.observe.shm import Opened, PrivateShm
+from probe.observe.terminals import StandIns, open_stand_in
 from probe.observe.verdict import PROCEED, Verdict
 
 
 class Files:
-    def __init__(self, rules: PathRules) -> None:
+    def __init__(self, rules: PathRules, stand_ins: StandIns) -> None:
         self._rules = rules
+        self._stand_ins = stand_ins
         self._shm = PrivateShm(rules.root)
 
     def judge(self, call: Call) -> Verdict | Opened:
@@ -53,6 +55,8 @@ class Files:
             return self._shm.open(target, flags, mode)
         if not paths.opens_to_write(flags, target):
             return self._read(call, target)
+        if target.path in self._stand_ins:
+            return open_stand_in(self._stand_ins, target.path, flags)
         unnamed = flags & os.O_TMPFILE == os.O_TMPFILE
         if unnamed and target.path == "/dev/shm":  # Callers then fall back to a named file.
             return Verdict(errno.EOPNOTSUPP)

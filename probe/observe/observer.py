@@ -12,6 +12,7 @@ from probe.observe.network import Network
 from probe.observe.paths import PathRules
 from probe.observe.shm import Opened
 from probe.observe.shortcut import Shortcut
+from probe.observe.terminals import StandIns
 from probe.observe.verdict import PROCEED, Verdict
 from receipts.codes import Code
 
@@ -29,7 +30,8 @@ Recorder = Callable[[Verdict, str, str], None]
 class Observer:
     def __init__(self, rules: PathRules) -> None:
         self._shortcut = Shortcut(rules)
-        self._files = Files(rules)
+        self.stand_ins: StandIns = {}
+        self._files = Files(rules, self.stand_ins)
         self.network = Network(rules.root, self._files)
 
     def serve(self, listener: Listener, owner: str, wire: str | None, record: Recorder) -> None:

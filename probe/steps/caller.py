@@ -38,10 +38,10 @@ def callers_stdio(events: bool) -> Iterator[Stdio]:
                 stdin = theirs if os.path.samestat(os.fstat(0), os.fstat(out)) else None
         sinks = [Sink(masked=partial(write_all, target)) for target in targets]
         yield Stdio(
-            (os.dup(0) if stdin is None else stdin, theirs, pairs[-1][1]),
+            {0: os.dup(0) if stdin is None else stdin, 1: theirs, 2: pairs[-1][1]},
             [(pair[0], sink) for pair, sink in zip(pairs, sinks, strict=True)],
             # With no keys coming, opening /dev/tty must fail, or a prompt would wait for ever.
-            terminal=typing,
+            terminal=1 if typing else None,
         )
 
 

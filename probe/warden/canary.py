@@ -5,6 +5,7 @@ from contextlib import suppress
 
 from probe.root import layout
 from probe.warden.jobs import Jobs
+from probe.warden.keeper import Streams
 from probe.warden.messages import Event, Seen
 from receipts.codes import Code
 
@@ -25,7 +26,7 @@ def sings(jobs: Jobs, root: str, outside: str) -> bool:
     heard: list[Event] = []
     tell, jobs.tell = jobs.tell, heard.append
     try:
-        job = jobs.start(JOB, "canary", None, body, ())
+        job = jobs.start(JOB, "canary", None, body, Streams({}))
         jobs.pump(lambda: job.empty and not job.watched, 10)
     finally:
         jobs.tell = tell

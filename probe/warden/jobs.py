@@ -5,7 +5,7 @@ import select
 import socket
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
@@ -81,7 +81,7 @@ class Jobs:
         owner: str,
         wire: str | None,
         body: Callable[[], int],
-        streams: Sequence[int],
+        streams: keeper.Streams,
     ) -> Job:
         pid, status = keeper.start(body, streams, self.confinement)
         job = self.all[number] = Job(number, pid, owner, wire)

@@ -10,9 +10,9 @@ import os
 import signal
 import socket
 import termios
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from probe.kernel import privileges
 from probe.warden import mark
@@ -24,8 +24,15 @@ if TYPE_CHECKING:
 _CATCHABLE = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
 
 
+class Streams(NamedTuple):
+    #: Our descriptors, by the number that each gets in the job.
+    by_number: dict[int, int]
+    #: Which of those numbers is the job's controlling terminal.
+    terminal: int | None = None
+
+
 def start(
-    body: Callable[[], int], streams: Sequence[int], confinement: "Confinement | None"
+    body: Callable[[], int], streams: Streams, confinement: "Confinement | None"
 ) -> tuple[int, socket.socket]:
     """Run `body` under a new keeper. Returns the keeper's pid and the socket that it reports on."""
     ours, theirs = socket.socketpair()
@@ -36,7 +43,7 @@ def start(
             signal.set_wakeup_fd(-1)
             signal.pthread_sigmask(signal.SIG_SETMASK, _CATCHABLE)
             ruleset = [confinement.ruleset] if confinement else []
-            close_all_but([theirs.fileno(), *streams, *ruleset])
+            close_all_but([theirs.fileno(), *streams.by_number.values(), *ruleset])
             _keep(body, streams, confinement, theirs)
         finally:
             os._exit(0)
@@ -45,8 +52,6 @@ def start(
 def execute(request: Spawn, root: str) -> int:
     """The body of an ordinary job."""
     mark.wear(root)
-    if request.terminal:
-        fcntl.ioctl(next(filter(os.isatty, (1, 2, 0))), termios.TIOCSCTTY, 0)
     os.chdir(request.cwd)
     try:
         os.execvpe(request.argv[0], request.argv, request.env)
@@ -67,11 +72,15 @@ def close_all_but(kept: Collection[int]) -> None:
 
 def _keep(
     body: Callable[[], int],
-    streams: Sequence[int],
+    streams: Streams,
     confinement: "Confinement | None",
     status: socket.socket,
 ) -> None:
     privileges.adopt_orphans()
+    if streams.terminal is not None:
+        # The keeper leads the session, as a shell would: Ctrl-Z cannot stop a session's leader.
+        os.setsid()
+        fcntl.ioctl(streams.by_number[streams.terminal], termios.TIOCSCTTY, 0)
     if not (first := os.fork()):
         _become(body, streams, confinement, status)
     _say(status, "pid", first)
@@ -86,26 +95,43 @@ def _keep(
 
 def _become(
     body: Callable[[], int],
-    streams: Sequence[int],
+    streams: Streams,
     confinement: "Confinement | None",
     status: socket.socket,
 ) -> None:
     code = 127
     try:
-        os.setsid()
-        for number, stream in enumerate(streams):
-            os.dup2(stream, number)
+        if streams.terminal is None:
+            os.setsid()
+        else:
+            os.setpgid(0, 0)
+            os.tcsetpgrp(streams.by_number[streams.terminal], os.getpid())
         for number in _CATCHABLE:
             with suppress(OSError, ValueError):
                 signal.signal(number, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
         if confinement:
             confinement.enter(status)
+        status = socket.socket(fileno=_clear_of(streams.by_number, status.detach()))
+        _place(streams.by_number)
         code = body()
     except (OSError, ValueError) as error:
         _say(status, "error", getattr(error, "errno", None) or errno.EINVAL)
     finally:
         os._exit(code)
+
+
+def _place(by_number: dict[int, int]) -> None:
+    sources = {number: _clear_of(by_number, source) for number, source in by_number.items()}
+    for number, source in sources.items():
+        os.dup2(source, number)
+
+
+def _clear_of(numbers: Collection[int], descriptor: int) -> int:
+    """The descriptor, or a copy that has none of these numbers. Every copy closes on exec."""
+    while descriptor in numbers:
+        descriptor = os.dup(descriptor)
+    return descriptor
 
 
 def _say(status: socket.socket, word: str, number: int) -> None:

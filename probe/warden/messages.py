@@ -9,6 +9,9 @@ from typing import Any, NamedTuple
 
 from receipts.model import Place
 
+#: The most that one message can carry: SCM_MAX_FD in unix(7).
+MAX_DESCRIPTORS = 253
+
 
 class Prepare(NamedTuple):
     """Make the root. `rules` are the observer's path rules, or None at level `attested`."""
@@ -17,7 +20,7 @@ class Prepare(NamedTuple):
 
 
 class Spawn(NamedTuple):
-    """Comes with three descriptors: stdin, stdout and stderr. The reply is the keeper's pid."""
+    """Comes with a descriptor for each of `numbers`. The reply is the keeper's pid."""
 
     job: int
     owner: str
@@ -25,7 +28,12 @@ class Spawn(NamedTuple):
     env: dict[str, str]
     cwd: str
     wire: str | None
-    terminal: bool
+    #: The number that each descriptor gets in the job.
+    numbers: list[int]
+    #: Which of those numbers is its controlling terminal.
+    terminal: int | None
+    #: For the path of each terminal of the caller, the path of the one that replaces it, if any.
+    stand_ins: dict[str, str | None]
 
 
 class Open(NamedTuple):
@@ -129,7 +137,7 @@ class Channel:
     def receive(self) -> tuple[Request | Event, list[int]]:
         """Raises EOFError once the other side is gone."""
         try:
-            head, descriptors, _, _ = socket.recv_fds(self.end, _LENGTH.size, 3)
+            head, descriptors, _, _ = socket.recv_fds(self.end, _LENGTH.size, MAX_DESCRIPTORS)
             (length,) = _LENGTH.unpack(head + self._exactly(_LENGTH.size - len(head)))
             kind, values = marshal.loads(self._exactly(length))
         except ConnectionError:

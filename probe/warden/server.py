@@ -81,7 +81,12 @@ class Warden:
                 return self._make_root() or (rules and self._confine(rules))
             case messages.Spawn():
                 body = partial(keeper.execute, request, self._root)
-                job = jobs.start(request.job, request.owner, request.wire, body, descriptors)
+                streams = keeper.Streams(
+                    dict(zip(request.numbers, descriptors, strict=True)), request.terminal
+                )
+                if jobs.observer:
+                    jobs.observer.stand_ins.update(request.stand_ins)
+                job = jobs.start(request.job, request.owner, request.wire, body, streams)
                 for descriptor in descriptors:
                     os.close(descriptor)
                 return job.keeper
