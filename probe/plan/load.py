@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from probe.plan import rules, shape
+from probe.plan import rules, shape, toml_text
 from probe.plan.agent_keys import uses_agents
 from probe.plan.model import Allow, Loaded, Plan, Secret, Step
 from probe.plan.overrides import NO_OVERRIDES, Overrides
@@ -45,14 +45,7 @@ def load(
 
 
 def parse(text: str) -> Plan:
-    import tomllib
-
-    try:
-        return shape.convert(tomllib.loads(text))
-    except RecursionError:
-        raise InputError("it is nested too deeply") from None
-    except ValueError as error:
-        raise InputError(f"not valid TOML: {error}") from None
+    return shape.convert(toml_text.parse(text))
 
 
 def from_command(

@@ -1,14 +1,11 @@
 """The text of a first plan. Each commented key is valid once its `# ` is removed."""
 
-import re
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-import orjson
-
+from probe.plan.toml_text import key, quote
 from probe.starter.draft import Program
-from receipts.errors import InputError
 
 WIDTH = 100
 
@@ -40,7 +37,7 @@ def _head(outline: Outline) -> Iterator[str]:
         "FILE` runs it. Programs may write only under {root}, a folder that is erased afterwards; "
         "HOME and TMPDIR point into it. {plan_dir} is the folder of this file."
     )
-    yield from ("version = 1", f"name = {_quote(outline.name)}", "")
+    yield from ("version = 1", f"name = {quote(outline.name)}", "")
     yield from _comment("Real state that no program may even read.")
     yield f"protect = {_list(outline.protect)}" if outline.protect else '# protect = ["~/.ssh"]'
     for remark in outline.remarks:
@@ -57,7 +54,7 @@ def _secret(name: str, supplied: bool) -> Iterator[str]:
             "write it where the plan uses it."
         )
     yield f"[secrets.{name}]"
-    yield f"{'' if supplied else '# '}from_env = {_quote(name)}"
+    yield f"{'' if supplied else '# '}from_env = {quote(name)}"
 
 
 def _server(program: Program) -> Iterator[str]:
@@ -67,7 +64,7 @@ def _server(program: Program) -> Iterator[str]:
 
 
 def _step(program: Program) -> Iterator[str]:
-    yield from ("[[steps]]", f"name = {_quote(program.name)}")
+    yield from ("[[steps]]", f"name = {quote(program.name)}")
     yield from _process(program)
     yield '# expect = "text that its output must hold"'
 
@@ -76,11 +73,10 @@ def _process(program: Program) -> Iterator[str]:
     for note in program.notes:
         yield from _comment(note)
     yield f"command = {_list(program.command)}"
-    yield f"cwd = {_quote(program.cwd)}  # readable, not writable; the default is {{root}}/work"
+    yield f"cwd = {quote(program.cwd)}  # readable, not writable; the default is {{root}}/work"
     yield from _comment("Only PATH, LANG, LC_*, TERM, TZ and VIRTUAL_ENV are inherited.")
     for name, value in program.env.items():
-        key = name if re.fullmatch("[A-Za-z0-9_-]+", name) else _quote(name)
-        yield f"env.{key} = {_quote(value)}"
+        yield f"env.{key(name)} = {quote(value)}"
     if not program.env:
         yield '# env.DATA_DIR = "{root}/work/data"'
     yield from _comment("Files that must be in the root at the end, so that an idle run fails.")
@@ -92,12 +88,12 @@ def _example_calls(name: str) -> Iterator[str]:
         "As it stands, a run starts each server and shakes hands. Most write only when a tool is "
         "called, so add steps. If `tools` is wrong, the private report shows the real list."
     )
-    yield from ("# [[steps]]", f"# mcp = {_quote(name)}", '# tools = ["add_note"]')
+    yield from ("# [[steps]]", f"# mcp = {quote(name)}", '# tools = ["add_note"]')
     yield from ('# call = "add_note"', '# arguments = { text = "hello" }', '# expect = "hello"')
 
 
 def _allowance(path: str) -> Iterator[str]:
-    yield from ("[[allow]]", f"write = {_quote(path)}")
+    yield from ("[[allow]]", f"write = {quote(path)}")
     yield 'reason = "given with --allow-write"  # say why; the receipt shows this'
 
 
@@ -109,7 +105,7 @@ def _examples(name: str) -> Iterator[str]:
         "one that would settle it. This one lets the plan run, without evidence, where "
         "`genesis-probe doctor` gives only level attested."
     )
-    yield from ("# [[allow]]", f"# unobserved = {_quote(name)}", '# reason = "it does not attest"')
+    yield from ("# [[allow]]", f"# unobserved = {quote(name)}", '# reason = "it does not attest"')
 
 
 def _comment(text: str) -> list[str]:
@@ -117,16 +113,6 @@ def _comment(text: str) -> list[str]:
 
 
 def _list(words: Sequence[str]) -> str:
-    line = f"[{', '.join(map(_quote, words))}]"
+    line = f"[{', '.join(map(quote, words))}]"
     fits = len(line) <= WIDTH - len("command = ")
-    return line if fits else "[\n" + "".join(f"    {_quote(word)},\n" for word in words) + "]"
-
-
-def _quote(text: str) -> str:
-    """A JSON string is a TOML string, but for the DEL character."""
-    if '"' in text and "'" not in text and text.isprintable():
-        return f"'{text}'"
-    try:
-        return orjson.dumps(text).decode().replace("\x7f", "\\u007f")
-    except orjson.JSONEncodeError:
-        raise InputError("a plan is UTF-8 text, and a word or path given here is not") from None
+    return line if fits else "[\n" + "".join(f"    {quote(word)},\n" for word in words) + "]"
