@@ -1,15 +1,35 @@
-"""The mutation script's own guards: it finds each way to accept, and a survivor fails it."""
+"""The mutation script's own guards: its scope is closed, and its figures mean what they say."""
 
+import ast
+import re
 import shutil
 import subprocess
 import sys
-from types import FunctionType
+from collections import Counter
 
 import pytest
 
-from scripts.benchmarks.mutation.__main__ import COPIED
-from scripts.benchmarks.mutation.mutants import mutants_of
+from scripts.mutation import instrument, scope, switch
+from scripts.mutation.mutants import mutants_of
 from tests.support.needs import TOP
+
+
+def test_every_module_is_in_scope_or_left_out_with_a_reason():
+    assert scope.unplaced(TOP) == []
+
+
+def test_a_module_of_a_new_package_is_neither(tmp_path):
+    for file in ("probe/new/guard.py", "probe/warden/new.py", "children/new.py"):
+        (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / file).touch()
+    assert scope.unplaced(tmp_path) == ["probe/new/guard.py"]
+
+
+def test_an_equivalent_has_a_reason_and_excuses_no_second_mutant():
+    files = filter(scope.in_scope, scope.modules(TOP))
+    found = Counter(m.name for f in files for m in mutants_of(f, ast.parse((TOP / f).read_bytes())))
+    assert [name for name, why in scope.equivalents().items() if found[name] > 1 or not why] == []
+
 
 GUARD = """
 def faults(small, odd, closed):
@@ -18,32 +38,171 @@ def faults(small, odd, closed):
 """
 
 
-def test_each_reason_to_reject_gets_a_mutant_that_accepts_it():
+def test_each_reason_to_reject_gets_a_mutant_that_accepts_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, instrument.SWITCH, switch)
+    module, names, accepted = ast.parse(GUARD), {}, []
+    mutants = dict(enumerate(mutants_of("guard.py", module)))
+    exec(instrument.compiled("guard.py", module, mutants), names)
     rejected = [(True, True, True), (False, False, True), (False, True, False)]
-    accepted = []
-    for mutant in mutants_of("guard.py", GUARD, ()):
-        faults = FunctionType(mutant.compiled(), {})
-        accepted.append([case for case in rejected if not list(faults(*case))])
-    assert accepted == [rejected[:1], rejected[1:], rejected[1:2], rejected[2:], rejected]
+    for number in (-1, *mutants):
+        monkeypatch.setattr(switch.board, "active", number)
+        accepted.append([case for case in rejected if not list(names["faults"](*case))])
+    assert accepted == [[], rejected[:1], rejected[1:], rejected[1:2], rejected[2:], rejected]
 
 
-def test_a_guard_that_has_gone_is_an_error():
-    with pytest.raises(LookupError, match="renamed"):
-        mutants_of("guard.py", GUARD, ("faults", "renamed"))
+@pytest.mark.parametrize(
+    ("returns", "body", "changes"),
+    [
+        ("None", "run.halt(fault); run.emit(x)", ["`run.halt(fault)` dropped"]),
+        ("None", "post(partial(run.leak, x))", ["`post(partial(run.leak, x))` dropped"]),
+        ("None", "tell(Seen(x))", ["`tell(Seen(x))` dropped"]),
+        ("None", "problems.append(x); names.append(x)", ["`problems.append(x)` dropped"]),
+        ("None", "raise NotImplementedError", []),
+        ("None", "if fine: return\n raise Halt", ["`fine` -> True", "`raise Halt` dropped"]),
+        ("str | None", "return 'it is too long'", ["`'it is too long'` -> None"]),
+        ("Verdict", "return PROCEED\n return Verdict(1)", ["`Verdict(1)` -> PROCEED"]),
+        ("bool", "return False", ["`False` -> True"]),
+        ("list[int]", "return found", ["`found` -> []"]),
+    ],
+)
+def test_guards_are_found_by_rule(returns, body, changes):
+    found = mutants_of("probe/warden/x.py", ast.parse(f"def f() -> {returns}:\n {body}"))
+    assert [mutant.name for mutant in found] == [f"f: {change}" for change in changes]
+
+
+PRODUCT = """
+import os, sys
+
+def forked(value):
+    if value:
+        raise ValueError
+
+def unreached():
+    raise ValueError
+
+def unasserted():
+    raise ValueError
+
+def crashing(value):
+    if value is None:
+        raise ValueError
+    return value.real
+
+def hanging(value):
+    while True:
+        if value:
+            raise ValueError
+
+def flaky():
+    raise ValueError
+
+def in_a_fork(guard, value):
+    if not os.fork():
+        status = 0
+        try:
+            try:
+                guard(value)
+            except ValueError:
+                status = 1
+        finally:
+            os._exit(status)
+    sys.exit(os.waitstatus_to_exitcode(os.wait()[1]))
+"""
+
+TESTS = """
+import contextlib, os, subprocess, sys
+import psutil, pytest
+from probe import guards
+
+def status(guard, value, **options):
+    code = f"from probe.guards import *; in_a_fork({guard}, {value})"
+    return subprocess.run([sys.executable, "-c", code], **options).returncode
+
+def test_forked():
+    with contextlib.suppress(OSError):
+        open(MARK, "w").close()
+    assert os.getpid() == 2 and len(psutil.pids()) == 2
+    assert list(psutil.net_if_stats()) == ["lo"]
+    assert status("forked", 1) == 1
+
+def test_unasserted():
+    with contextlib.suppress(ValueError):
+        guards.unasserted()
+
+def test_crashing():
+    assert status("crashing", None) == 1
+
+def test_hanging():
+    if os.path.exists("hang"):
+        with pytest.raises(ValueError):
+            guards.hanging(1)
+
+def test_flaky():
+    with contextlib.suppress(ValueError):
+        guards.flaky()
+    first = not os.path.exists("ran")
+    open("ran", "w").close()
+    assert first
+"""
+
+
+@pytest.fixture
+def project(tmp_path):
+    top = tmp_path / "project"
+    shutil.copytree(TOP / "scripts/mutation", top / "scripts/mutation")
+    for file, text in {
+        "scripts/mutation/equivalent.toml": "",
+        "probe/__init__.py": "",
+        "probe/guards.py": PRODUCT,
+        "probe/other.py": "def other():\n    raise ValueError\n",
+        "tests/test_guards.py": f"MARK = {str(tmp_path / 'mark')!r}\n{TESTS}",
+    }.items():
+        (top / file).parent.mkdir(exist_ok=True)
+        (top / file).write_text(text)
+    return top
+
+
+def mutate(project, *words):
+    command = [sys.executable, "-m", "scripts.mutation", "--workers=1", *words]
+    done = subprocess.run(command, cwd=project, capture_output=True, text=True)
+    rows = re.findall(r"^([\w ]+) probe/\S+ (\w+):", done.stdout, re.MULTILINE)
+    return done, {function: way for way, function in rows}
 
 
 @pytest.mark.slow
-def test_an_untested_guard_fails_the_script(tmp_path):
-    for name in COPIED:
-        shutil.copytree(TOP / name, tmp_path / name)
-    shutil.copy(TOP / "pyproject.toml", tmp_path)
-    with open(tmp_path / "probe/containment.py", "a") as source:
-        source.write("\n\ndef untested() -> None:\n    raise ValueError\n")
-    with open(tmp_path / "scripts/benchmarks/mutation/targets.py", "a") as targets:
-        targets.write("TESTS = ('tests/probe/pure/test_containment.py',)\n")
-    command = [sys.executable, "-m", "scripts.benchmarks.mutation", "probe/containment.py"]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    survivors = [line for line in done.stdout.splitlines() if line.startswith("SURVIVED")]
-    assert done.returncode == 1 and len(survivors) == 1, done
-    assert "`raise ValueError` -> `pass`" in survivors[0]
-    assert "by tests/probe/pure/test_containment.py::test_" in done.stdout
+def test_kills_crashes_hangs_and_survivors_are_told_apart(project):
+    (project / "hang").touch()
+    done, ways = mutate(project, "probe/guards.py")
+    assert ways == {
+        "forked": "killed",
+        "crashing": "CRASHED",
+        "hanging": "TIMED OUT",
+        "flaky": "UNDECIDED",
+        "unreached": "SURVIVED",
+        "unasserted": "SURVIVED",
+    }, done
+    assert done.returncode == 1
+    assert "1 killed, 1 crashed, 1 timed out, 1 undecided, 2 survived" in done.stdout
+    assert not (project.parent / "mark").exists() and not (project / "ran").exists()
+
+
+@pytest.mark.slow
+def test_changed_takes_the_last_commit_or_the_work_since_main(project):
+    def commit(*files):
+        git = ["git", "-C", project, "-c", "user.name=a", "-c", "user.email=a@example.test"]
+        for words in (["init", "-b", "main"], ["add", *files], ["commit", "-m", "a change"]):
+            subprocess.run([*git, *words], check=True, capture_output=True)
+
+    commit("probe/guards.py", "probe/__init__.py")
+    commit("probe/other.py")
+    done, ways = mutate(project, "--changed")
+    assert (done.returncode, ways) == (1, {"other": "SURVIVED"}), done
+    (project / "probe/new.py").write_text("def new():\n    raise ValueError\n")
+    done, ways = mutate(project, "--changed", "--minutes", "0.00001")
+    assert (done.returncode, ways) == (0, {"new": "UNDECIDED"}), done
+    assert "time ran out" in done.stdout
+    (project / "scripts/mutation/equivalent.toml").write_text(
+        '"other: `raise ValueError` dropped" = "nothing calls it"'
+    )
+    done, ways = mutate(project, "--changed", "HEAD~1")
+    assert ways == {"new": "SURVIVED"} and "1 more are equivalent" in done.stdout, done
