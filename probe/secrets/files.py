@@ -1,14 +1,25 @@
-"""Searching one file for secrets, in bounded memory."""
+"""Searching one file for secrets, and whatever is packed in it, in bounded memory."""
 
 import errno
+import math
 import os
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
+from probe.secrets import archives, sqlite
+from probe.secrets.bounds import (
+    MAX_LAYERS,
+    MAX_PACKED_DATABASE,
+    TOO_DEEP,
+    TOO_LARGE,
+    Bounds,
+    PastBound,
+)
 from probe.secrets.finder import Finder
-from probe.secrets.stream import Scanner
-
-CHUNK = 1024 * 1024
+from probe.secrets.source import Source, drain
+from probe.secrets.stream import CHUNK, TextScanner
 
 
 class Scanned(NamedTuple):
@@ -18,25 +29,76 @@ class Scanned(NamedTuple):
 
 
 def scan_file(
-    descriptor: int, finder: Finder, start: int = 0, check: Callable[[], None] = lambda: None
+    descriptor: int,
+    finder: Finder,
+    start: int = 0,
+    check: Callable[[], None] = lambda: None,
+    deadline: float = math.inf,
 ) -> Scanned:
     """Search a regular file from offset `start`, and leave the descriptor open where it was.
 
-    `check` is called between chunks, and may raise to stop the search.
+    `check` is called between chunks, and may raise to stop the search. Unpacking stops at its
+    bounds, or when `time.monotonic()` passes `deadline`; the file's own bytes are all searched.
     """
-    scanner = Scanner(lambda: finder)
-    for chunk in _written_chunks(descriptor, start):
-        scanner.feed(chunk)
-        check()
-    return Scanned(set(scanner.leaks), "")
+    status = os.fstat(descriptor)
+    written = min(status.st_size, status.st_blocks * 512)
+    search = _Search(finder, Bounds(written, deadline, check), check)
+    chunks = search.scanned(_written_chunks(descriptor, start, written < status.st_size))
+    source = Source(chunks)
+    with suppress(PastBound):
+        if not start and sqlite.page_size(source.peek(archives.HEAD)):
+            search.database(partial(os.pread, descriptor), status.st_size)
+        else:
+            search.unpack(source, layers=0)
+    drain(chunks)
+    return Scanned(search.secrets, search.bounds.incomplete)
 
 
-def _written_chunks(descriptor: int, at: int) -> Iterator[bytes]:
+class _Search:
+    def __init__(self, finder: Finder, bounds: Bounds, check: Callable[[], None]) -> None:
+        self.secrets: set[str] = set()
+        self.bounds = bounds
+        self._finder = finder
+        self._check = check
+
+    def scanned(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
+        """Pass the chunks on, and note the secrets in them."""
+        scanner = TextScanner(lambda: self._finder)
+        for chunk in chunks:
+            scanner.feed(chunk)
+            self.secrets.update(scanner.leaks)
+            self._check()
+            yield chunk
+
+    def unpack(self, source: Source, layers: int) -> None:
+        """Search what is packed in `source`, which itself lies under so many layers."""
+        head = source.peek(archives.HEAD)
+        if opener := archives.opener_for(head):
+            if layers == MAX_LAYERS:
+                self.bounds.skip(TOO_DEEP)
+                return
+            for member in opener(source, self.bounds):
+                chunks = self.scanned(member.chunks) if member.unpacked else member.chunks
+                self.unpack(Source(chunks), layers + 1)
+                drain(chunks)
+        elif name := archives.closed_format(head):
+            self.bounds.skip(f"it is packed with {name}, which cannot be opened")
+        elif sqlite.page_size(head):
+            data = b"".join(source.take(MAX_PACKED_DATABASE))
+            if source.peek(1):
+                self.bounds.skip(TOO_LARGE)
+            self.database(lambda size, at: data[at : at + size], len(data))
+
+    def database(self, read: sqlite.Read, size: int) -> None:
+        drain(self.scanned(sqlite.split_rows(read, size, self.bounds)))
+
+
+def _written_chunks(descriptor: int, at: int, sparse: bool) -> Iterator[bytes]:
     """The file's content without its holes, which may be terabytes."""
     while chunk := os.pread(descriptor, CHUNK, at):
         yield chunk
         at += len(chunk)
-        if len(chunk) == CHUNK:
+        if sparse and len(chunk) == CHUNK:
             position = os.lseek(descriptor, 0, os.SEEK_CUR)
             try:
                 at = os.lseek(descriptor, at, os.SEEK_DATA)

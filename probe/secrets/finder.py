@@ -9,15 +9,20 @@ from probe.secrets.forms import escapable, spellings
 
 _COLOUR = rb"\x1b(?:\[[0-9;:?]*[A-Za-z]|\(B)"
 #: What may stand between two characters of a secret: blanks, colours, JSON's line breaks.
-_FILLER = rb"[ \t\r\n]++|\\[nr]|" + _COLOUR
+_BLANK, _ESCAPE = rb"[ \t\r\n]", rb"\\[nr]|" + _COLOUR
+_FILLER = _BLANK + b"+|" + _ESCAPE
+#: Any amount of filler. It can match a text in one way only, which keeps a failing match linear.
+_GAP = b"%s*(?:(?:%s)%s*)*" % (_BLANK, _ESCAPE, _BLANK)
 _CUT_FILLER = re.compile(rb"(?:\\|\x1b(?:\(|\[[0-9;:?]{0,32})?)\Z")
-_GAP = rb"(?:" + _FILLER + rb")*"
 #: A secret that a logger wraps has a piece at least this long on some line.
 ANCHOR = 8
 #: A piece this long is masked even if the rest never comes.
 REVEALING = 16
 #: The widest margin that a logger puts around a wrapped line.
 MARGIN = 400
+#: Text in UTF-16 or UTF-32, of either byte order, shows as every second or fourth byte.
+#: These are the (offset, width) of each such view.
+_WIDE_VIEWS = [(offset, width) for width in (2, 4) for offset in range(width)]
 
 
 class Hit(NamedTuple):
@@ -25,6 +30,8 @@ class Hit(NamedTuple):
 
     spans: list[tuple[int, int]]
     secret: str | None
+    #: Bytes to a character, so that the mask can be written in the text's own encoding.
+    width: int = 1
 
 
 def without_colour(data: bytes) -> bytes:
@@ -33,7 +40,7 @@ def without_colour(data: bytes) -> bytes:
 
 def squeeze(data: bytes) -> bytes:
     if b"\\" in data or b"\x1b" in data:
-        data = re.sub(rb"\\[nr]|" + _COLOUR, b"", data)
+        data = re.sub(_ESCAPE, b"", data)
     return data.translate(None, b" \t\r\n")
 
 
@@ -47,20 +54,25 @@ class Finder:
             if (solid := squeeze(spelling))
         }
         self._escaped = {name: e for name, v in self._plain.items() if (e := escapable(v))}
+        self._ascii = all(value.isascii() for value in secrets.values())
         self.longest = max(map(len, self._spellings), default=0)
 
     def hits(self, data: bytes) -> list[Hit]:
-        solid = squeeze(data)
-        found = []
-        for spelling, name in self._spellings.items():
-            if spelling in solid:
-                found += [Hit([span], name) for span in _spread(spelling, data)]
-        for name, (stretch, pattern) in self._escaped.items():
-            if stretch in data:
-                found += [Hit([match.span()], name) for match in re.finditer(pattern, data)]
-        for name, value in self._plain.items():
-            found += _wrapped(name, value, data)
+        if not self._may_be_wide(data):
+            return _distinct(self._narrow_hits(data))
+        # Wide ASCII is the same text with zero bytes added, so one search rules out every view.
+        if self._ascii and not self._narrow_hits(data.translate(None, b"\0")):
+            return []
+        found = self._narrow_hits(data)
+        for offset, width in _WIDE_VIEWS:
+            for hit in self._narrow_hits(data[offset::width]):
+                spans = [(offset + a * width, offset + (b - 1) * width + 1) for a, b in hit.spans]
+                found.append(Hit(spans, hit.secret, width))
         return _distinct(found)
+
+    def reach(self, data: bytes) -> int:
+        """How many bytes at the end of `data` can be part of a secret that ends later."""
+        return (2 * self.longest + 8 * MARGIN) * (4 if self._may_be_wide(data) else 1)
 
     def leaks(self, data: bytes) -> set[str]:
         return {hit.secret for hit in self.hits(data) if hit.secret}
@@ -71,6 +83,31 @@ class Finder:
 
     def unfinished(self, data: bytes) -> tuple[int, int]:
         """Where the beginning of a secret starts at the end of `data`, and how long it is."""
+        cut, longest = self._narrow_unfinished(data)
+        base = max(0, len(data) - self.reach(data))
+        for offset, width in _WIDE_VIEWS if self._may_be_wide(data[base:]) else ():
+            start, length = self._narrow_unfinished(data[base + offset :: width])
+            if length:
+                cut, longest = min(cut, base + offset + start * width), max(longest, length)
+        return cut, longest
+
+    def _may_be_wide(self, data: bytes) -> bool:
+        return b"\0" in data or not self._ascii
+
+    def _narrow_hits(self, data: bytes) -> list[Hit]:
+        solid = squeeze(data)
+        found = []
+        for spelling, name in self._spellings.items():
+            if spelling in solid:
+                found += [Hit([span], name) for span in _spread(spelling, data)]
+        for name, (stretch, pattern) in self._escaped.items():
+            if stretch in data:
+                found += [Hit([match.span()], name) for match in re.finditer(pattern, data)]
+        for name, value in self._plain.items():
+            found += _wrapped(name, value, data)
+        return found
+
+    def _narrow_unfinished(self, data: bytes) -> tuple[int, int]:
         start = max(0, len(data) - 2 * self.longest - MARGIN)
         if cut_filler := _CUT_FILLER.search(data, start):
             data = data[: cut_filler.start()]
@@ -89,9 +126,10 @@ class Finder:
 def blank(data: bytes, hits: Iterable[Hit], start: int, end: int) -> bytes:
     """`data[start:end]` with each hit replaced."""
     pieces: list[bytes] = []
-    for first, last in sorted(span for hit in hits for span in hit.spans):
+    for first, last, width in sorted((*span, hit.width) for hit in hits for span in hit.spans):
         if last > start and first < end:
-            pieces += [data[start:first], b"[secret]"] if first >= start or not pieces else []
+            mask = bytes(width - 1).join(bytes([byte]) for byte in b"[secret]")
+            pieces += [data[start:first], mask] if first >= start or not pieces else []
             start = last
     return b"".join([*pieces, data[start:end]])
 
@@ -103,7 +141,7 @@ def _distinct(hits: list[Hit]) -> list[Hit]:
     for hit in sorted(hits, key=lambda hit: hit.spans[0]):
         again = hit.spans[0][0] < ends.get(hit.secret, 0)
         ends[hit.secret] = max(hit.spans[-1][1], ends.get(hit.secret, 0))
-        distinct.append(Hit(hit.spans, None) if again else hit)
+        distinct.append(hit._replace(secret=None) if again else hit)
     return distinct
 
 

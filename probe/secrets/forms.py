@@ -18,6 +18,8 @@ def spellings(value: bytes) -> set[bytes]:
     escaped |= {spelling.replace(b"/", b"\\/") for spelling in escaped}
     found = {value, *escaped, *quoted, *map(_lower_escapes, quoted)}
     found |= {value.hex().encode(), value.hex().upper().encode()}
+    # What `Finder` sees of UTF-16 and UTF-32: the low byte of each unit.
+    found |= {text.encode("utf-16-le")[::2], text.encode("utf-32-le")[::4]}
     for lead in range(3):
         # Only the characters that depend on the secret alone, wherever it starts in a group.
         encoded = base64.b64encode(bytes(lead) + value)

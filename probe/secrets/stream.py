@@ -1,17 +1,24 @@
 """Scanning and masking a stream in bounded memory."""
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
-from probe.secrets.finder import MARGIN, Finder, blank
+from probe.secrets.finder import Finder, blank
 
 #: A beginning of a secret this short may be shown when the stream pauses, so that a prompt
 #: that happens to end like one still appears.
 HARMLESS = 3
+CHUNK = 1024 * 1024
+GZIP = b"\x1f\x8b\x08"
+#: A file or stream is unpacked up to this many bytes, plus this many times its own size.
+UNPACKED_BYTES, UNPACKED_RATIO = 128 * 1024 * 1024, 20
 
 
-class Scanner:
-    """`finder` is asked for each piece, because secrets come into being at the gate."""
+class TextScanner:
+    """Counts and masks the secrets in bytes that arrive in pieces.
+
+    `finder` is asked for each piece, because secrets come into being at the gate.
+    """
 
     def __init__(self, finder: Callable[[], Finder]) -> None:
         self.leaks: Counter[str] = Counter()
@@ -34,7 +41,7 @@ class Scanner:
         cut = max(start, len(self._context))
         self.may_flush = cut < len(data) and length <= HARMLESS
         shown = blank(data, hits, len(self._context), cut)
-        self._context = data[max(0, cut - 2 * finder.longest - 8 * MARGIN) : cut]
+        self._context = data[max(0, cut - finder.reach(data)) : cut]
         self._held = data[cut:]
         return shown
 
@@ -44,3 +51,52 @@ class Scanner:
         shown = blank(data, self._finder().hits(data), start, len(data)) if self._held else b""
         self._context, self._held, self.may_flush = data, b"", False
         return shown
+
+
+class Scanner(TextScanner):
+    """Also counts the secrets in a stream that is gzip from its start. It cannot mask those."""
+
+    def __init__(self, finder: Callable[[], Finder]) -> None:
+        super().__init__(finder)
+        self._head = b""
+        self._gunzip: _Gunzip | None = None
+        self._unpacked = TextScanner(finder)
+        self._unpacked.leaks = self.leaks
+
+    def feed(self, chunk: bytes) -> bytes:
+        packed = chunk
+        if len(self._head) < len(GZIP):
+            packed = self._head + chunk
+            self._head = packed[: len(GZIP)]
+            self._gunzip = _Gunzip() if self._head == GZIP else None
+        if self._gunzip and self._finder().longest:
+            for text in self._gunzip.unpack(packed):
+                self._unpacked.feed(text)
+        return super().feed(chunk)
+
+
+class _Gunzip:
+    """Unpacks gzip as it arrives, until it turns out to be damaged or passes the bound."""
+
+    def __init__(self) -> None:
+        import zlib
+
+        self._member = zlib.decompressobj(wbits=31)
+        self._room = UNPACKED_BYTES
+
+    def unpack(self, packed: bytes) -> Iterator[bytes]:
+        import zlib
+
+        if self._room > 0:
+            self._room += UNPACKED_RATIO * len(packed)
+        while packed and self._room > 0:
+            try:
+                text = self._member.decompress(packed, CHUNK)
+            except zlib.error:
+                self._room = 0
+                return
+            self._room -= len(text)
+            yield text
+            packed = self._member.unconsumed_tail
+            if self._member.eof:
+                packed, self._member = self._member.unused_data, zlib.decompressobj(wbits=31)

@@ -1,4 +1,5 @@
 import base64
+import gzip
 import io
 import json
 import random
@@ -119,3 +120,46 @@ def test_memory_stays_bounded(filler):
     for _ in range(40):
         shown += len(scanner.feed(filler * 65536))
     assert 40 * 65536 - shown < 10_000
+
+
+WIDE = ["utf-16-le", "utf-16-be", "utf-32-le", "utf-32-be"]
+
+
+@pytest.mark.parametrize("encoding", WIDE)
+@pytest.mark.parametrize(
+    ("secret", "text"),
+    [
+        (TOKEN, TOKEN),
+        (TOKEN, TOKEN[:20] + "\x1b[0m\r\n  " + TOKEN[20:]),
+        (TOKEN, TOKEN.encode().hex()),
+        (SECRET, SECRET),
+        ("k-пароль-密码-🔑-9", "k-пароль-密码-🔑-9"),
+    ],
+)
+def test_wide_text_is_masked_in_its_own_encoding_however_it_is_cut(encoding, secret, text):
+    data = f"before {text} after".encode(encoding)
+    for seed in range(10):
+        shown, leaks = scan(cut(data, random.Random(seed)), secret)
+        assert (shown.decode(encoding), leaks) == ("before [secret] after", 1), seed
+
+
+def test_zero_bytes_alone_do_not_join_a_secret():
+    data = b"password\0" + b"1234\0"
+    assert scan([data], "password1234") == (data, 0)
+
+
+@pytest.mark.parametrize("filler", [b" ", b" \\n", b"\x1b[0m "])
+def test_a_long_gap_that_leads_nowhere_does_not_hang_the_search(filler):
+    data = TOKEN[:3].encode() + filler * 300_000 + b"#" + TOKEN.encode()
+    assert scan([data], TOKEN)[1] == 1
+
+
+def test_gzip_is_searched_as_it_arrives_and_passes_unchanged():
+    data = gzip.compress(b"first member") + gzip.compress(f"{TOKEN} ".encode() * 9)
+    for chunks in ([data], [bytes([byte]) for byte in data], [data, b"not gzip"]):
+        assert scan(chunks, TOKEN) == (b"".join(chunks), 9)
+
+
+def test_a_gzip_stream_is_unpacked_within_a_bound(monkeypatch):
+    monkeypatch.setattr("probe.secrets.stream.UNPACKED_BYTES", 1000)
+    assert scan([gzip.compress(bytes(3_000_000) + TOKEN.encode() * 9)], TOKEN)[1] == 0
