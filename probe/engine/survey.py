@@ -1,14 +1,15 @@
 """The one walk of the finished root: list it, scan it for secrets, and keep what the plan names."""
 
 import errno
-import hashlib
 import os
 import re
 import stat
+import time
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import partial
 from io import FileIO
+from typing import NamedTuple
 
 import msgspec
 
@@ -20,17 +21,26 @@ from probe.plan.rules import in_root
 from probe.root import layout
 from probe.root.manifest import Listing
 from probe.root.walk import Node, walk
-from probe.secrets.files import scan_file
 from receipts.codes import Code
 from receipts.fields import is_name
-from receipts.model import KeptFile, Place
+from receipts.model import Place
 from receipts.privacy import holds_credential
 
+#: Seconds for which packed files are opened, in the whole root. A longer --timeout raises it.
+UNPACKING_SECONDS = 120.0
 SQLITE_SUFFIXES = ("", "-wal", "-shm", "-journal")
 
 
 class _Signalled(Exception):
     """A signal came while a file was being read."""
+
+
+class _Result(NamedTuple):
+    """What the search of one entry means for keeping it."""
+
+    leaks: bool = False
+    #: The search stopped short, and no allowance covers that.
+    in_doubt: bool = False
 
 
 def survey(run: Run, complete: bool) -> None:
@@ -41,6 +51,7 @@ def survey(run: Run, complete: bool) -> None:
         (name, in_root(p)) for name, owner in run.plan.actors.items() for p in owner.expect_files
     }
     unkept = set(map(in_root, run.keep))
+    deadline = time.monotonic() + max(UNPACKING_SECONDS, run.options.timeout or 0)
     for node in walk(run.root):
         listing.add(node)
         if expected and node.type != "symlink" and node.path not in layout.FOLDERS:
@@ -48,10 +59,10 @@ def survey(run: Run, complete: bool) -> None:
         if run.loop.signal:
             continue
         with suppress(_Signalled):
-            clean = not run.finder.longest or _scan(run, node)
+            result = _scan(run, node, deadline) if run.finder.longest else _Result()
             if unkept and node.type == "file" and node.path in unkept:
                 unkept.remove(node.path)
-                _keep(run, node, clean)
+                _keep(run, node, result)
     if complete and not run.loop.signal:
         missing = [*sorted(expected), *((None, path) for path in sorted(unkept))]
         for name, path in missing:
@@ -80,8 +91,10 @@ def _public_names(run: Run) -> set[str]:
     return (names - private) | layout.NAMES
 
 
-def _scan(run: Run, node: Node) -> bool:
-    """Report each secret in the entry, and say whether there was none."""
+def _scan(run: Run, node: Node, deadline: float) -> _Result:
+    """Report each secret in the entry, and a search that stopped short."""
+    from probe.secrets.files import scan_file  # Only a run with secrets needs it.
+
     name = os.fsencode(node.name)
     if node.type == "symlink":
         name += b"\0" + os.fsencode(os.readlink(node.name, dir_fd=node.folder))
@@ -90,17 +103,32 @@ def _scan(run: Run, node: Node) -> bool:
     found: dict[str, Place] = dict.fromkeys(
         run.finder.leaks(above + name) - run.finder.leaks(above), "file-name"
     )
+    in_doubt = False
     if node.type == "file" and node.status().st_size:
         with _open(run, node) as file:
-            scanned = scan_file(file.fileno(), run.finder, check=partial(_check, run))
+            scanned = scan_file(file.fileno(), run.finder, 0, partial(_check, run), deadline)
         found |= dict.fromkeys(scanned.secrets, "file")
-    patterns = [allow.value for allow in run.plan.allow if allow.kind == "secret_in"]
-    for secret, place in found.items():
-        fitting = (p for p in patterns if "/" in p and _fits(node.path, in_root(p)))
-        if not any(run.excused("secret_in", pattern) for pattern in fitting):
+        if in_doubt := bool(scanned.incomplete) and not _excused(run, node):
+            _report_incomplete(run, node, scanned.incomplete)
+    if found and not _excused(run, node):
+        for secret, place in found.items():
             detail = f"the secret `{secret}` is in the {place.replace('-', ' ')} {node.path}"
             run.report(Fault(Code.SECRET_LEAK, place=place, detail=detail, target=node.path))
-    return not found
+    return _Result(bool(found), in_doubt)
+
+
+def _excused(run: Run, node: Node) -> bool:
+    patterns = (allow.value for allow in run.plan.allow if allow.kind == "secret_in")
+    fitting = (p for p in patterns if "/" in p and _fits(node.path, in_root(p)))
+    return any(run.excused("secret_in", pattern) for pattern in fitting)
+
+
+def _report_incomplete(run: Run, node: Node, reason: str) -> None:
+    advice = f"The search stopped short because {reason}."
+    if run.options.evidence and node.path in map(in_root, run.keep):
+        advice += " So this `keep` file was not kept; a `secret_in` allowance would let it out."
+    code, path = Code.SECRET_SCAN_INCOMPLETE, node.path
+    run.report(Fault(code, place="file", advice=advice, detail=f"the file is {path}", target=path))
 
 
 def _open(run: Run, node: Node) -> FileIO:
@@ -123,34 +151,16 @@ def _check(run: Run) -> None:
         raise OSError(errno.ETIMEDOUT, "the time for scanning ran out")
 
 
-def _keep(run: Run, node: Node, clean: bool) -> None:
-    if not clean:
+def _keep(run: Run, node: Node, result: _Result) -> None:
+    from probe.engine.keeping import keep  # Only a run with `keep` files needs it.
+
+    if result.leaks:
         detail = f"{node.path} holds a secret, so it was not kept"
         run.report(Fault(Code.SECRET_LEAK, place="file", detail=detail))
-        return
-    if _may_be_shared(run, node):
+    elif _may_be_shared(run, node):
         detail = f"{node.path} is a hard link, perhaps to a file outside, so it was not kept"
         run.report(Fault(Code.EXPECTED_FILE_MISSING, detail=detail))
-        return
-    with _open(run, node) as file:
-        digest = hashlib.file_digest(file, "sha256").hexdigest()
-        if run.options.evidence and not _copy_out(run, file, node.path):
-            return
-    run.receipt.kept.append(KeptFile(node.path, node.status().st_size, digest))
-
-
-def _copy_out(run: Run, file: FileIO, path: str) -> bool:
-    import shutil
-
-    assert run.options.evidence is not None
-    target = run.options.evidence / path
-    file.seek(0)
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with target.open("xb") as copy:
-            shutil.copyfileobj(file, copy)
-    except OSError as error:
-        advice = f"A kept file could not be copied to --evidence: {error.strerror}."
-        run.report(Fault(Code.CLEANUP_FAILED, advice=advice, detail=str(target)))
-        return False
-    return True
+    # A file that may hide a secret is not copied out. Its digest alone reveals nothing.
+    elif not (result.in_doubt and run.options.evidence):
+        with _open(run, node) as file:
+            keep(run, node.path, file.fileno(), partial(_check, run))

@@ -1,13 +1,18 @@
 """A known secret, wherever a child puts it."""
 
+import re
+import signal
+import time
+
 import pytest
 
 from tests.support.plans import acting, allow, child, python, step
+from tests.support.world import eventually
 
 pytestmark = pytest.mark.confined
 
 SECRET = "made-up/Secret+value=9f8e7d6c5b4a"
-PRELUDE = "import base64, os, time, urllib.parse\nS = os.environb[b'TOKEN']\n"
+PRELUDE = "import base64, gzip, os, sqlite3, time, urllib.parse\nS = os.environb[b'TOKEN']\n"
 PRELUDE += "os.chdir(os.environ['PROBE_ROOT'])\n"
 LEAKS = {
     "stdout": ("os.write(1, S)", "output"),
@@ -24,6 +29,14 @@ LEAKS = {
         "file",
     ),
     "sparse-file": ("f = open('f', 'wb'); f.seek(2**40); f.write(S); f.close()", "file"),
+    "utf-16": ("open('f', 'w', encoding='utf-16').write(S.decode())", "file"),
+    "gzip": ("open('f', 'wb').write(gzip.compress(S * 9))", "file"),
+    "sqlite-page": (
+        "d = sqlite3.connect('f'); d.execute('create table t(x)')\n"
+        "d.execute('insert into t values (?)', [b'x' * 1890 + S + b'y' * 4075]); d.commit()\n"
+        "assert S not in open('f', 'rb').read()",
+        "file",
+    ),
     "name": ("open(S.hex(), 'w')", "file-name"),
     "path": ("os.makedirs(S)", "file-name"),
     "link-target": ("os.symlink(S, 'l')", "file-name"),
@@ -94,3 +107,82 @@ def test_a_public_name_may_not_hold_a_secret(world):
     plan = '[secrets.key]\nfrom_env = "T"\n' + step(name="my-password1", command=["true"])
     outcome = world.run_plan(plan, env={"T": "password1"})
     assert (outcome.status, outcome.receipt) == (2, None)
+
+
+def test_wide_output_is_masked_on_the_screen_and_in_the_report(world):
+    code = "import os; os.write(1, f'token={os.environ[\"T\"]}.'.encode('utf-16-le'))"
+    env = {"T": SECRET}
+    outcome = world.run("run", "--secret", "T", "--", "python3", "-c", code, env=env)
+    assert outcome.codes == {"SECRET_LEAK"}, outcome
+    assert outcome.stdout.encode().decode("utf-16-le") == "token=[secret]."
+    plan = '[secrets.key]\nfrom_env = "T"\n' + step(command=python(code), env={"T": "{secret.key}"})
+    report = world.run_plan(plan, env=env).report
+    assert "[secret]" in re.sub(r"\0|\\x00|\\u0000|\ufffd", "", report), report
+
+
+def test_a_secret_in_gzipped_output_is_found(world):
+    script = 'echo "$T $T $T" | gzip'
+    outcome = world.run("run", "--secret", "T", "--", "sh", "-c", script, env={"T": SECRET})
+    assert [(f["code"], f["place"]) for f in outcome.receipt["findings"]] == [
+        ("SECRET_LEAK", "output")
+    ]
+
+
+def test_a_file_that_cannot_be_opened_warns_and_leaves_the_root_only_if_allowed(world):
+    zstd = bytes.fromhex("28b52ffd045819000068690a343d5092")
+    plan = 'keep = ["work/a"]\n[secrets.bearer]\n'
+    plan += step(command=python(f"open('a', 'wb').write({zstd!r})"))
+
+    outcome = world.run_plan(plan)
+    warnings = [(warning["code"], warning["place"]) for warning in outcome.receipt["warnings"]]
+    assert (outcome.status, warnings) == (0, [("SECRET_SCAN_INCOMPLETE", "file")]), outcome
+    assert "zstd" in outcome.report
+    assert "work/a" in outcome.report
+    assert len(outcome.receipt["kept"]) == 1
+    assert world.run_plan(plan, "--strict").codes == {"SECRET_SCAN_INCOMPLETE"}
+
+    outcome = world.run_plan(plan, "--evidence", world.out / "kept")
+    assert (outcome.receipt["kept"], "was not kept" in outcome.report) == ([], True)
+    assert not (world.out / "kept/work/a").exists()
+
+    plan += allow(secret_in="work/*")
+    outcome = world.run_plan(plan, "--strict", "--evidence", world.out / "kept")
+    assert outcome.status == 0, outcome
+    assert (world.out / "kept/work/a").read_bytes() == zstd
+
+
+def keeping_sparse(size):
+    script = f"echo small > a; truncate -s {size} b"
+    return 'keep = ["work/a", "work/b"]\n' + step(command=["sh", "-c", script])
+
+
+@pytest.mark.parametrize("size", ["50G", "4G"])
+def test_kept_files_past_the_limit_are_refused(world, size):
+    outcome = world.run_plan(keeping_sparse(size), "--evidence", world.out / "kept")
+    assert outcome.codes == {"EXPECTED_FILE_MISSING"}
+    assert "at most 4 GiB" in outcome.stderr
+    assert [kept["path"] for kept in outcome.receipt["kept"]] == ["work/a"]
+    assert not (world.out / "kept/work/b").exists()
+
+
+def test_a_signal_stops_a_copy_and_leaves_no_part_of_it(world):
+    plan = world.write("plan.toml", 'version = 1\nname = "test"\n' + keeping_sparse("3G"))
+    runner = world.start("run", plan, "--evidence", world.out / "kept")
+    eventually((world.out / "kept/work/b").exists)
+    runner.send_signal(signal.SIGTERM)
+    outcome = world.finish(runner)
+    assert outcome.codes == {"PROBE_INTERRUPTED"}
+    assert not (world.out / "kept/work/b").exists()
+    assert world.roots() == []
+
+
+def test_a_copy_obeys_the_timeout(world):
+    plan = world.write("plan.toml", 'version = 1\nname = "test"\n' + keeping_sparse("3G"))
+    runner = world.start("run", plan, "--timeout", "3", "--evidence", world.out / "kept")
+    eventually((world.out / "kept/work/b").exists)
+    runner.send_signal(signal.SIGSTOP)
+    time.sleep(3)  # However fast the disk is, the time has now run out.
+    runner.send_signal(signal.SIGCONT)
+    (finding,) = world.finish(runner).receipt["findings"]
+    assert (finding["code"], finding["timedOut"]) == ("EXPECTED_FILE_MISSING", True)
+    assert not (world.out / "kept/work/b").exists()
