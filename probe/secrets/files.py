@@ -19,7 +19,7 @@ from probe.secrets.bounds import (
 )
 from probe.secrets.finder import Finder
 from probe.secrets.source import Source, drain
-from probe.secrets.stream import CHUNK, TextScanner
+from probe.secrets.stream import CHUNK
 
 
 class Scanned(NamedTuple):
@@ -63,10 +63,11 @@ class _Search:
 
     def scanned(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
         """Pass the chunks on, and note the secrets in them."""
-        scanner = TextScanner(lambda: self._finder)
+        before = b""
         for chunk in chunks:
-            scanner.feed(chunk)
-            self.secrets.update(scanner.leaks)
+            data = before + chunk
+            self.secrets |= self._finder.leaks(data)
+            before = data[-self._finder.reach(data) :]
             self._check()
             yield chunk
 
