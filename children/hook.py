@@ -28,7 +28,7 @@ def main() -> int:
             sys.stdout.buffer.write(answer)
             sys.stdout.buffer.flush()
             return 0
-    except (OSError, IndexError):
+    except Exception:  # Any other exit status would let the call go ahead.
         pass
     print("The tool gate did not answer, so the call is denied.", file=sys.stderr)
     return DENY

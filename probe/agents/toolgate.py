@@ -15,8 +15,9 @@ SHELL = "Bash"
 REASON_LEAD = "The plan "
 
 # Plain characters, escapes and quotes with nothing to expand. A comment could hide a quote.
-_WORD = r"""(?!\#)(?:[^\s;&|<>()$`'"\\\0]|\\.|'[^']*+'|"(?:[^"$`\\]|\\.)*+")++"""
-_SIMPLE = re.compile(rf"[ \t]*+{_WORD}(?:[ \t]++{_WORD})*+[ \t\n]*+")
+# Each alternative starts with another character, so a match takes linear time.
+_WORD = r"""(?!\#)(?:[^\s;&|<>()$`'"\\\0]|\\.|'[^']*'|"(?:[^"$`\\]|\\.)*")+"""
+_SIMPLE = re.compile(rf"[ \t]*{_WORD}(?:[ \t]+{_WORD})*[ \t\n]*")
 
 
 @dataclass(frozen=True)
@@ -51,7 +52,11 @@ def names_tool(pattern: str, tool: str) -> bool:
 def decide(
     rules: ToolRules | Literal["observe"], call_id: str, tool: str, arguments: Any
 ) -> Decision:
-    refusal = None if isinstance(rules, str) else _refusal(rules, tool, arguments)
+    """Allow or deny one call. A call that cannot be judged is denied."""
+    try:
+        refusal = None if isinstance(rules, str) else _refusal(rules, tool, arguments)
+    except Exception:
+        refusal = "The plan could not be applied to this call."
     return Decision(call_id, tool, refusal is None, refusal or "The plan allows this call.")
 
 

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import orjson
 import pytest
 
+from probe.agents import toolgate
 from probe.agents.hookserver import HookServer
 from probe.agents.record import Call
 from probe.agents.toolgate import Decision, decide, reconcile, simple_words
@@ -48,6 +49,23 @@ def test_a_plain_command_matches_its_prefix(command):
 )
 def test_any_other_command_matches_none(command):
     assert not allows(command)
+
+
+@pytest.mark.parametrize("python", [sys.executable, "/usr/bin/python3"])
+def test_an_open_quote_is_no_plain_command_on_any_python(python):
+    """Debian's Python 3.11.2 matches some patterns differently from later releases."""
+    commands = ["git status a'", 'git status a"', "a 'b' c'd", "a " * 100_000 + "'"]
+    code = "import json, re, sys; pattern, commands = json.load(sys.stdin)\n"
+    code += "print([c for c in commands if re.fullmatch(pattern, c)])"
+    given = orjson.dumps([toolgate._SIMPLE.pattern, [*commands, "a 'b'"]])
+    done = subprocess.run([program(python), "-c", code], input=given, capture_output=True)
+    assert done.stdout == b"[\"a 'b'\"]\n"
+    assert not any(map(simple_words, commands))
+
+
+def test_a_call_that_cannot_be_judged_is_denied():
+    decision = decide(ToolRules(commands=["echo '"]), "id", "Bash", {"command": "echo"})
+    assert not decision.allowed and decision.reason.startswith(toolgate.REASON_LEAD)
 
 
 def test_what_passes_as_plain_is_the_same_one_command_to_bash(tmp_path):
@@ -146,3 +164,8 @@ def test_the_hook_denies_what_the_runner_cannot_read(world, request_):
 def test_the_hook_denies_without_a_runner(world):
     answer = hook(world.tmp / "gone", call("echo"))
     assert (answer.returncode, answer.stdout) == (2, b"")
+
+
+def test_the_hook_denies_on_an_error_of_its_own(world):
+    closed_stdin = ["sh", "-c", 'exec "$@" <&-', "-", sys.executable, "-P", "-m", "children.hook"]
+    assert world.finish(world.spawn([*closed_stdin, world.tmp / "s"])).status == 2
