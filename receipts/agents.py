@@ -81,6 +81,8 @@ class RelayPhaseRecord(Record):
 
 
 class RelayRecord(Record):
+    """`bundleVerified`: the bundle held what was reviewed, and is among the kept files."""
+
     producer: Name
     reviewer: Name
     max_rounds: Count

@@ -25,6 +25,7 @@ from receipts.errors import InputError
 from receipts.fields import now
 
 FOLDER, BUNDLE = "relay", "relay.bundle"
+BUNDLE_PATH = f"{FOLDER}/{BUNDLE}"
 
 
 class Relaying:
@@ -45,7 +46,8 @@ class Relaying:
         self._commits: list[bundle.Commit] = []
         #: What leaves the run, by path under FOLDER.
         self._results: Tree = {}
-        self._kept: dict[str, str] = {}
+        #: The digest of each result once it is written, by path in the root.
+        self._written: dict[str, str] = {}
 
     def take(self, gate: OpenGate, seconds: float | None) -> None:
         """`seconds` limits each turn. Finished rounds are kept even if the relay fails."""
@@ -59,12 +61,19 @@ class Relaying:
             self._keep()
 
     def check_kept(self) -> None:
-        """A later step, or a child, could have changed the result before it was copied out."""
-        for kept in self._run.receipt.kept:
-            if self._kept.get(kept.path, kept.sha256) != kept.sha256:
-                self.machine.record.bundle_verified = False
-                detail = f"{kept.path} changed after the relay wrote it"
-                self._run.report(Fault(Code.ARTIFACT_ALTERED, detail=detail))
+        """Mark the bundle as verified if it was kept, and nothing that was kept had changed.
+
+        Only the end of the run can say so: a later step could change the result, and after a
+        signal it is erased with the root.
+        """
+        if not self._written:
+            return
+        kept = {file.path: file.sha256 for file in self._run.receipt.kept}
+        altered = [path for path, sha in self._written.items() if kept.get(path, sha) != sha]
+        self.machine.record.bundle_verified = BUNDLE_PATH in kept and not altered
+        for path in altered:
+            detail = f"{path} changed after the relay wrote it"
+            self._run.report(Fault(Code.ARTIFACT_ALTERED, detail=detail))
 
     @property
     def _phase(self) -> RelayPhase:
@@ -145,9 +154,9 @@ class Relaying:
             )
             raise Halt(failed(None, f"the relay's result could not be kept: {why}")) from None
         for name, file in (self._results | {BUNDLE: File(data)}).items():
-            self._kept[f"{FOLDER}/{name}"] = hashlib.sha256(file.data).hexdigest()
-        self._run.keep += self._kept
-        record.bundle_sha256, record.bundle_verified = self._kept[f"{FOLDER}/{BUNDLE}"], True
+            self._written[f"{FOLDER}/{name}"] = hashlib.sha256(file.data).hexdigest()
+        self._run.keep += self._written
+        record.bundle_sha256 = self._written[BUNDLE_PATH]
 
     def _status(self) -> dict[str, Any]:
         machine = self.machine

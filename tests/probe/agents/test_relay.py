@@ -5,6 +5,7 @@ import os
 import pty
 import re
 import select
+import signal
 import subprocess
 
 import orjson
@@ -90,6 +91,7 @@ def test_an_unchanged_artifact_is_refused(world):
     outcome = world.finish(process)
     assert (outcome.codes, verdicts(outcome)) == ({"ARTIFACT_UNCHANGED"}, [[("block", True)]])
     assert (world.out / "kept/relay/relay.bundle").exists()
+    assert outcome.receipt["agents"]["relay"]["bundleVerified"] is True
 
 
 def test_the_rounds_are_bounded(world):
@@ -139,6 +141,40 @@ def test_a_later_step_cannot_swap_the_result(world):
     process = start(world, [["echo a > a.txt"]], [APPROVE], more=swap)
     steer(world, "ack", waiting(world, process)["code"])
     assert world.finish(process).codes == {"ARTIFACT_ALTERED"}
+
+
+@pytest.mark.parametrize(
+    ("number", "when", "verified"),
+    [
+        (signal.SIGTERM, "waiting", False),
+        (signal.SIGINT, "later", False),
+        (signal.SIGKILL, "waiting", None),
+        (signal.SIGKILL, "later", None),
+    ],
+)
+def test_a_bundle_that_went_with_the_root_is_not_verified(world, number, when, verified):
+    later = step(command=["sh", "-c", "touch later; sleep 60"])
+    # A finding makes the runner save its draft, which is what a killed runner leaves.
+    denied = step(command=["sh", "-c", f"touch {world.outside}/x; true"])
+    process = start(world, [["echo a > a.txt"]], [APPROVE], more=denied + later)
+    code = waiting(world, process)["code"]
+    if when == "later":
+        steer(world, "ack", code)
+        eventually(lambda: list(world.tmp.glob("gp-*/work/later")))
+    process.send_signal(number)
+    eventually(lambda: world.receipt()["endedAt"])
+    outcome = world.finish(process)
+    assert "PROBE_INTERRUPTED" in outcome.codes and not list(world.out.glob("kept/*/*"))
+    assert outcome.receipt["agents"]["relay"]["bundleVerified"] is verified
+
+
+def test_a_bundle_that_a_later_step_removed_is_not_verified(world):
+    remove = step(command=["rm", "../relay/relay.bundle"])
+    process = start(world, [["echo a > a.txt"]], [APPROVE], more=remove)
+    steer(world, "ack", waiting(world, process)["code"])
+    outcome = world.finish(process)
+    assert outcome.codes == {"EXPECTED_FILE_MISSING"}
+    assert outcome.receipt["agents"]["relay"]["bundleVerified"] is False
 
 
 def test_abort_ends_the_run_and_cleans_up(world):
