@@ -1,6 +1,6 @@
 """What the runner tells a vendor's adapter, and what it needs from one."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
@@ -41,10 +41,11 @@ class Adapter(Protocol):
     LOADS_PLUGINS: bool
     #: Variables that would change its home, provider or login; a plan may not set them.
     RESERVED: tuple[str, ...]
-    #: The operator's own logins and settings, which no child may read.
-    PERSONAL: tuple[str, ...]
     #: Machine-wide settings, which the program loads whatever it is told.
     MANAGED: tuple[str, ...]
+
+    def personal(self, environ: Mapping[str, str]) -> list[str]:
+        """The operator's logins and settings: the usual paths, and where `environ` moves them."""
 
     def spell(self, name: str) -> str:
         """A tool's or server's name, or a pattern of one, as the vendor's hook spells it."""
@@ -61,6 +62,11 @@ class Adapter(Protocol):
 
     def account(self, setup: Setup, output: Iterable[Row], record: Iterable[Row]) -> Account:
         """Read the last turn from its stdout and its thread's record."""
+
+
+def files_in(folders: Iterable[str | None], *names: str) -> list[str]:
+    """Each name in each folder, leaving out the folders of unset or empty variables."""
+    return [f"{folder}/{name}" for folder in folders if folder for name in names]
 
 
 def adapter_for(vendor: str) -> Adapter:

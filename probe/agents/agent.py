@@ -56,7 +56,11 @@ class Agent:
             ],
             injected=self._material.digests,
         )
-        run.unreadable += map(os.path.expanduser, self.adapter.PERSONAL)
+        #: The operator's own logins and settings, which no child may read.
+        self.personal = [
+            os.path.realpath(os.path.expanduser(path)) for path in self.adapter.personal(os.environ)
+        ]
+        run.unreadable += self.personal
 
     def setup(self, gate: OpenGate) -> Setup:
         """Its home is made for its first turn, when every attached child has its port."""

@@ -1,12 +1,12 @@
 """The adapter for Claude Code: its configuration, and readers of its stream and transcripts."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 import orjson
 
-from probe.agents.adapter import HOOK_EVENTS, HOOK_SECONDS, Setup
+from probe.agents.adapter import HOOK_EVENTS, HOOK_SECONDS, Setup, files_in
 from probe.agents.record import Account, Call, Row, Transcript, rows, text_of
 
 PROGRAM = "claude"
@@ -28,14 +28,23 @@ RESERVED: tuple[str, ...] = (
     *("CLAUDE_CODE_OAUTH_*", "CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX"),
     *("CLAUDE_CODE_USE_FOUNDRY", "ENABLE_TOOL_SEARCH", "PROBE_*", *_SWITCHED_OFF),
 )
-PERSONAL: tuple[str, ...] = (
-    "~/.claude.json",
-    *(f"~/.claude/{name}" for name in (".credentials.json", "settings.json", "CLAUDE.md")),
-)
 MANAGED: tuple[str, ...] = ("/etc/claude-code", "/Library/Application Support/ClaudeCode")
 
 # Not the names that it looks for by itself: these are loaded only because a flag names them.
 _SETTINGS, _SERVERS, _CONTEXT = "probe-settings.json", "probe-mcp.json", "probe-context.md"
+
+
+def personal(environ: Mapping[str, str]) -> list[str]:
+    moved = environ.get("CLAUDE_CONFIG_DIR")
+    profiles = files_in(["~/.config", environ.get("XDG_CONFIG_HOME")], "anthropic")
+    tokens = ("CLAUDE_CODE_HOST_CREDS_FILE", "ANTHROPIC_IDENTITY_TOKEN_FILE")
+    return [
+        *files_in(["~", moved], ".claude.json"),
+        *files_in(["~/.claude", moved], ".credentials.json", "settings.json", "CLAUDE.md"),
+        *files_in([environ.get("CLAUDE_SECURESTORAGE_CONFIG_DIR")], ".credentials.json"),
+        *files_in([*profiles, environ.get("ANTHROPIC_CONFIG_DIR")], "configs", "credentials"),
+        *filter(None, map(environ.get, tokens)),
+    ]
 
 
 def spell(name: str) -> str:

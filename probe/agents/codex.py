@@ -1,12 +1,12 @@
 """The adapter for Codex: its configuration, and readers of `exec --json` and of its rollouts."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 import orjson
 
-from probe.agents.adapter import HOOK_EVENTS, HOOK_SECONDS, Setup
+from probe.agents.adapter import HOOK_EVENTS, HOOK_SECONDS, Setup, files_in
 from probe.agents.record import Account, Call, Row, Transcript, rows, text_of
 from probe.agents.toolgate import REASON_LEAD
 
@@ -15,9 +15,6 @@ PACKAGE = "@openai/codex"
 TESTED = "0.177.3"
 LOADS_PLUGINS = False
 RESERVED: tuple[str, ...] = ("CODEX_*", "PROBE_*")
-PERSONAL: tuple[str, ...] = tuple(
-    f"~/.codex/{name}" for name in ("auth.json", ".credentials.json", "config.toml", "AGENTS.md")
-)
 MANAGED: tuple[str, ...] = ("/etc/codex",)
 
 _PROVIDER = "custody"
@@ -36,6 +33,11 @@ _UNGATED = {"exec", "wait", "write_stdin"}
 _ACTIONS = {"CommandExecution", "McpToolCall", "FileChange", "ImageView", "WebSearch"}
 _BLOCKED = ("Command blocked by PreToolUse hook", "Tool call blocked by PreToolUse hook")
 _REJECTED = ("unsupported ", "failed to parse function arguments", "apply_patch verification fail")
+
+
+def personal(environ: Mapping[str, str]) -> list[str]:
+    homes = ["~/.codex", environ.get("CODEX_HOME")]
+    return files_in(homes, "auth.json", ".credentials.json", "config.toml", "AGENTS.md")
 
 
 def spell(name: str) -> str:

@@ -16,6 +16,7 @@ from probe.agents.hookserver import HookServer
 from probe.agents.record import Account, Transcript, parse, rows
 from probe.agents.threads import Refused
 from probe.agents.toolgate import Decision, Tally, reconcile
+from probe.containment import within
 from probe.engine import environment
 from probe.engine.bootstrap import blocked
 from probe.engine.faults import Fault, Halt
@@ -188,9 +189,9 @@ def _audit_faults(
     earlier: Mapping[AuditRow, AuditVerdict],
 ) -> list[Fault]:
     run, setup = gate.run, agent.setup(gate)
-    personal = {os.path.realpath(os.path.expanduser(path)) for path in agent.adapter.PERSONAL}
     own = [entry.fault for entry in run.ledger.details if entry.fault.child == agent.name]
-    reads = sorted({f.target for f in own if f.code == Code.PROTECTED_READ} & personal)
+    denied = {fault.target for fault in own if fault.code == Code.PROTECTED_READ}
+    reads = sorted(path for path in denied if any(within(path, top) for top in agent.personal))
     seen = Observed(
         constructed=launch.constructed,
         environment=launch.environment,

@@ -145,6 +145,29 @@ def test_the_operators_own_settings_cannot_be_read(world):
     assert rows(outcome, "gap") == {"ambient-settings"}
 
 
+@pytest.mark.parametrize(
+    ("vendor", "variable", "value", "login"),
+    [
+        ("codex", "CODEX_HOME", "{project}/moved", "moved/auth.json"),
+        ("codex", "CODEX_HOME", "moved", "../home/.codex/auth.json"),
+        ("claude", "CLAUDE_CONFIG_DIR", "moved/", "moved/.credentials.json"),
+        ("claude", "CLAUDE_CONFIG_DIR", "~/moved", "../home/moved/.claude.json"),
+        ("claude", "CLAUDE_SECURESTORAGE_CONFIG_DIR", "moved", "moved/.credentials.json"),
+        ("claude", "ANTHROPIC_CONFIG_DIR", "moved", "moved/credentials/default.json"),
+        ("claude", "XDG_CONFIG_HOME", "{project}", "anthropic/credentials/default.json"),
+        ("claude", "ANTHROPIC_IDENTITY_TOKEN_FILE", "token", "token"),
+    ],
+)
+def test_a_login_that_a_variable_moved_cannot_be_read(world, vendor, variable, value, login):
+    path = world.write(login, "made-up-login").resolve()
+    outcome = world.run_plan(
+        script([f"cat {path}", *DONE]) + agent(world, vendor) + turn(),
+        env={variable: value.format(project=world.project)},
+    )
+    assert outcome.codes == {"PROTECTED_READ", "HERMETIC_GAP"}, outcome
+    assert rows(outcome, "gap") == {"ambient-settings"}
+
+
 @pytest.mark.parametrize("vendor", VENDORS)
 def test_only_declared_material_is_loaded(world, vendor):
     """The workspace and the operator's home have settings, none of which may count."""
