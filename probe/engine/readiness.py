@@ -39,7 +39,7 @@ def bring_up(gate: OpenGate) -> None:
     probes: dict[str, Task[int | None] | None] = {}
     ready = set(run.plan.children) - set(waiting)
     lacking: dict[str, str] = {}
-    wanted = ports_in(msgspec.to_builtins([run.plan.children, run.plan.steps]))
+    wanted = ports_in(msgspec.to_builtins([run.plan.children, run.plan.steps, run.plan.providers]))
 
     def advance() -> bool:
         for name, task in list(probes.items()):

@@ -193,6 +193,17 @@ def test_any_child_can_use_a_key_in_custody(world, host, kind):
 
 
 @pytest.mark.confined
+def test_an_upstream_child_may_pick_its_own_port(world):
+    serve = (
+        "import http.server as h; "
+        "h.HTTPServer(('127.0.0.1', 0), h.BaseHTTPRequestHandler).serve_forever()"
+    )
+    plan = upstream("http://127.0.0.1:{port.owner}") + child("owner", python(serve))
+    outcome = world.run_plan(plan + client("401 501"), env={"REAL_KEY": KEY})
+    assert outcome.status == 0, outcome
+
+
+@pytest.mark.confined
 def test_a_key_goes_to_a_childs_port_only_while_that_child_holds_it(world):
     serve = (
         "import http.server as h, sys; "
