@@ -115,6 +115,8 @@ def account(setup: Setup, output: Iterable[Row], record: Iterable[Row]) -> Accou
     result = Account()
     calls: dict[str, Call] = {}
     answered, unchecked = set(), set()
+    # Tools that the provider runs itself (`server_tool_use`, `mcp_tool_use`) pass no hook.
+    hosted: dict[str, str] = {}
     for row in output:
         match row:
             case {"type": "system", "subtype": "init"}:
@@ -124,6 +126,7 @@ def account(setup: Setup, output: Iterable[Row], record: Iterable[Row]) -> Accou
             case {"type": "assistant", "message": {"content": list(blocks)}}:
                 uses = (block for block in blocks if block["type"] == "tool_use")
                 calls |= {use["id"]: Call(use["id"], use["name"], "ran") for use in uses}
+                hosted |= {b["id"]: b["name"] for b in blocks if b["type"].endswith("_tool_use")}
             case {"type": "user", "message": {"content": list(blocks)}}:
                 for block in (block for block in blocks if block["type"] == "tool_result"):
                     call = block["tool_use_id"]
@@ -136,6 +139,7 @@ def account(setup: Setup, output: Iterable[Row], record: Iterable[Row]) -> Accou
                 text = str(row.get("result") or row.get("errors") or "")
                 result.reply, result.error = (text, "") if result.completed else ("", text)
     result.calls = [call for call in calls.values() if result.completed or call.id in answered]
+    result.calls += (Call(call, tool, "ran") for call, tool in hosted.items())
     for row in record:
         if result.ambient is None:
             result.ambient = []

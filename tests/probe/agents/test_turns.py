@@ -112,6 +112,40 @@ def test_a_killed_hook_is_caught(world, vendor, move, victims, code):
     assert rows(outcome, "gap") == {"hook"}
 
 
+HOSTING = """
+import hashlib, os, sys
+from children.provider import __main__ as provider, messages
+from children.provider.script import Script
+plain = messages.events
+def events(move, body):
+    start, *rest = plain(move, body)
+    use = {"type": sys.argv[1], "id": "srvtoolu_1", "name": "web_search", "input": {}}
+    return [
+        start,
+        {"type": "content_block_start", "index": 0, "content_block": use},
+        {"type": "content_block_stop", "index": 0},
+        *(event | {"index": 1} if "index" in event else event for event in rest),
+    ]
+messages.events = events
+digest = hashlib.sha256(os.environ["KEY"].encode()).hexdigest()
+provider.Server(Script([{"do": [{"say": "Done."}]}]), digest).serve_forever()
+"""
+
+
+@pytest.mark.parametrize("block", ["server_tool_use", "mcp_tool_use"])
+def test_a_tool_that_the_provider_ran_itself_is_undecided(world, block):
+    env = {"KEY": "{secret.key}", "PYTHONPATH": "{python_path}"}
+    outcome = world.run_plan(
+        table("[secrets]", key={})
+        + table("[providers.model]", upstream="http://127.0.0.1:{port.host}", secret="key")
+        + child("host", ["{python}", world.write("host.py", HOSTING), block], env=env)
+        + agent(world, "claude", tools={})
+        + turn()
+    )
+    assert (outcome.error, calls(outcome)) == (("TOOL_CALL_UNDECIDED", "journey"), (0, 0, 1))
+    assert "web_search" in outcome.report
+
+
 @each_vendor
 def test_a_write_outside_the_root_is_a_finding(world, vendor):
     outcome = world.run_plan(
