@@ -14,7 +14,7 @@ from probe.agents.adapter import Endpoint
 from probe.agents.proxy import Proxy
 from probe.agents.rules import reach
 from probe.engine.bootstrap import blocked
-from probe.engine.faults import Fault, Halt
+from probe.engine.faults import Halt, out_of_time
 from probe.engine.launch import pipes
 from probe.engine.open_gate import OpenGate
 from probe.engine.output import Sink
@@ -131,5 +131,5 @@ def _start_script(gate: OpenGate, name: str, key: str) -> str:
     env = {"PYTHONPATH": run.value_of("python_path")}
     gate.launch(name, argv, env, stdio=pipes(Sink(raw=hear)), serves=True)
     if not run.wait(lambda: said.endswith(b"\n")):
-        raise Halt(Fault(Code.CHILD_NOT_READY, name, detail="time ran out before it listened"))
+        raise Halt(out_of_time(Code.CHILD_NOT_READY, name, "time ran out before it listened"))
     return f"http://127.0.0.1:{int(said.split()[-1])}"

@@ -15,7 +15,7 @@ from probe.agents.threads import Refused
 from probe.agents.tree import File, Tree
 from probe.containment import overlap
 from probe.engine.bootstrap import blocked
-from probe.engine.faults import Fault, Halt
+from probe.engine.faults import Fault, Halt, out_of_time
 from probe.engine.journey import failed
 from probe.engine.open_gate import OpenGate
 from probe.engine.run import Run
@@ -102,7 +102,8 @@ class Relaying:
         self._note(artifact)
         self._run.ledger.checkpoint()
         if not self._desk.wait(lambda: machine.state != "waiting"):
-            raise Halt(failed(None, "time ran out while a review waited for its code"))
+            late = out_of_time(Code.STEP_FAILED, None, "time ran out while a review waited")
+            raise Halt(late._replace(advice="Nobody gave the code. Raise or leave out --timeout."))
 
     def _turn(self, gate: OpenGate, agent: Agent, prompt: str, seconds: float | None) -> str:
         reply = turn.take(gate, agent, self._agents, prompt, seconds).reply

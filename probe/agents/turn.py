@@ -19,7 +19,7 @@ from probe.agents.toolgate import Decision, Tally, reconcile
 from probe.containment import within
 from probe.engine import environment
 from probe.engine.bootstrap import blocked
-from probe.engine.faults import Fault, Halt
+from probe.engine.faults import Fault, Halt, out_of_time
 from probe.engine.launch import pipes
 from probe.engine.open_gate import OpenGate
 from probe.engine.output import Sink
@@ -165,7 +165,7 @@ def _thread_faults(
     if process.start_error:
         return [process.ending(Code.CHILD_FAILED)]
     if not process.exited:
-        return [Fault(Code.TURN_INTERRUPTED, agent.name, detail="time ran out during the turn")]
+        return [out_of_time(Code.TURN_INTERRUPTED, agent.name, "time ran out during the turn")]
     if process.exit_code or not said.completed:
         reasons = "; ".join(filter(None, [said.error, agent.proxy.trouble])) or "no reason is given"
         return [process.ending(Code.TURN_INTERRUPTED, f"before its turn was complete: {reasons}")]

@@ -11,7 +11,7 @@ from probe.control.channel import Channel, Request
 from probe.control.prompts import Prompts
 from probe.engine.bootstrap import blocked
 from probe.engine.console import write_all
-from probe.engine.faults import Fault, Halt
+from probe.engine.faults import Fault, Halt, out_of_time
 from probe.engine.open_gate import OpenGate
 from probe.engine.phases import Result
 from probe.engine.run import Run
@@ -122,7 +122,8 @@ class Proof(Stack):
     def _await(self, step_taken: Callable[[], object]) -> None:
         self._invite()
         if not self.wait(step_taken):
-            raise Halt(Fault(Code.SESSION_LIMIT_EXCEEDED, advice="Raise or leave out --timeout."))
+            late = out_of_time(Code.SESSION_LIMIT_EXCEEDED, None, "no step was taken in time")
+            raise Halt(late._replace(advice="Raise or leave out --timeout."))
 
     def _judge(self) -> None:
         assert self._session.assessment

@@ -72,6 +72,7 @@ def test_an_interrupted_turn_has_its_own_code(world, vendor, cause):
     )
     assert outcome.error == ("TURN_INTERRUPTED", "journey"), outcome
     assert record(outcome)["turns"] == (2 if cause == "provider" else 1)
+    assert outcome.receipt["findings"][0].get("timedOut", False) == (cause == "time")
     assert ("no unused reply" in outcome.report) == (cause == "provider")
     assert world.roots() == []
 
