@@ -102,7 +102,7 @@ def _steer(arguments: argparse.Namespace) -> int:
     try:
         status = _await_commitment(arguments) if getattr(arguments, "wait", 0) else _ask(arguments)
     except InputError as error:
-        status = {"state": "none", "error": str(error).encode(errors="replace").decode()}
+        status = remote.unanswered(error)
     if arguments.json:
         _print(status)
     if "error" in status:

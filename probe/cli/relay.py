@@ -32,7 +32,7 @@ def main(arguments: argparse.Namespace) -> int:
     try:
         reply = remote.send(KIND, arguments.run, {"action": arguments.action, "code": typed})
     except InputError as error:
-        reply = {"state": "none", "error": str(error)}
+        reply = remote.unanswered(error)
     if arguments.json:
         sys.stdout.buffer.write(orjson.dumps(reply) + b"\n")
     if "error" in reply:

@@ -1,4 +1,8 @@
-"""The run's end of the control socket. A request ends where its sender stops writing."""
+"""The run's end of the control socket. A request ends where its sender stops writing.
+
+The run sends TAKEN before it acts on a request, and drops the request if that fails. So a sender
+that has stopped reading, and finds no TAKEN, knows that its request will never take effect.
+"""
 
 import os
 import selectors
@@ -16,6 +20,8 @@ from receipts.errors import InputError
 #: Room for the largest JSON input in base64.
 MAX_REQUEST = 24 * 1024 * 1024
 REPLY_SECONDS = 2
+#: White space, so that it can stand before the JSON of the reply.
+TAKEN = b" "
 
 
 class Request(NamedTuple):
@@ -55,7 +61,7 @@ class Channel:
         unlisted = self._path.with_name(f".{self._path.name}")
         with short_address(unlisted) as address:
             self._listener.bind(address)
-        self._listener.listen()
+        self._listener.listen(socket.SOMAXCONN)
         os.rename(unlisted, self._path)
 
     def fileno(self) -> int:
@@ -63,7 +69,7 @@ class Channel:
         return self._selector.fileno()
 
     def take(self) -> list[Request]:
-        """The requests that are complete. Never blocks."""
+        """The requests that are complete, and whose senders still wait. Never blocks."""
         requests = []
         while ready := self._selector.select(0):
             for key, _ in ready:
@@ -92,7 +98,7 @@ class Channel:
         data = self._unread.pop(connection)
         with suppress(orjson.JSONDecodeError):
             message = None if chunk else orjson.loads(data)
-        if not isinstance(message, dict):
+        if not isinstance(message, dict) or not _confirm(connection):
             connection.close()
             return None
 
@@ -115,3 +121,11 @@ class Channel:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _confirm(connection: socket.socket) -> bool:
+    try:
+        connection.sendall(TAKEN)
+    except OSError:
+        return False
+    return True

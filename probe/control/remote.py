@@ -2,6 +2,9 @@
 
 import argparse
 import socket
+import struct
+import sys
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -15,10 +18,16 @@ from receipts.store import store_folder
 
 #: Longer than any cleanup, which a reply may wait for.
 REPLY_SECONDS = 120
+#: After each silence of this length, we look whether the run is stopped.
+SILENCE_SECONDS = 0.5
 
 
 class NoRun(InputError):
     """No such run is there, or it ended before it answered."""
+
+
+class Stopped(InputError):
+    """The run's process is stopped, as by Ctrl-Z."""
 
 
 def add_flags(parser: argparse.ArgumentParser) -> None:
@@ -55,21 +64,70 @@ def send(kind: str, run: str | None, message: Mapping[str, Any]) -> dict[str, An
             f"{len(runs)} {kind} runs are unfinished; choose one with --run: {', '.join(runs)}"
         )
     try:
-        with _connect(*runs.values()) as connection, connection.makefile("rb") as stream:
-            connection.sendall(orjson.dumps(dict(message)))
-            connection.shutdown(socket.SHUT_WR)
-            reply: dict[str, Any] = orjson.loads(stream.read())
-    except TimeoutError:
-        raise InputError(f"the {kind} run does not answer; is it suspended?") from None
+        with _connect(*runs.values()) as connection:
+            data = _exchange(kind, connection, orjson.dumps(dict(message)))
+        reply: dict[str, Any] = orjson.loads(data)
+    except BlockingIOError:  # Its backlog is full.
+        raise InputError(f"the {kind} run does not answer; is it stopped?") from None
     except (OSError, orjson.JSONDecodeError):
         raise NoRun(f"the {kind} run ended without an answer; read its receipt") from None
     return reply
 
 
+def unanswered(error: InputError) -> dict[str, Any]:
+    """What a steering command prints in place of the run's reply."""
+    state = "stopped" if isinstance(error, Stopped) else "none"
+    return {"state": state, "error": str(error).encode(errors="replace").decode()}
+
+
+def _exchange(kind: str, connection: socket.socket, request: bytes) -> bytes:
+    """Send the request and read the reply, unless the run is stopped or stays silent."""
+    unsent, received = memoryview(request), b""
+    deadline = time.monotonic() + REPLY_SECONDS
+    while True:
+        try:
+            if unsent:
+                if not (unsent := unsent[connection.send(unsent) :]):
+                    connection.shutdown(socket.SHUT_WR)
+            elif chunk := connection.recv(1 << 20):
+                received += chunk
+            else:
+                return received
+        except TimeoutError:
+            if (stopped := _stopped_peer(connection)) or time.monotonic() > deadline:
+                break
+    # From here the run cannot confirm the request, so it will not act on it: see `channel`.
+    connection.shutdown(socket.SHUT_RD)
+    if received or connection.recv(1):
+        fate = "It had taken the request, so check its `status` afterwards"
+    else:
+        fate = "The request was withdrawn and changes nothing"
+    if stopped:
+        resume = f"`fg` in its terminal, or `kill -CONT {stopped}`"
+        raise Stopped(f"the {kind} run is stopped (suspended); continue it with {resume}. {fate}")
+    raise InputError(f"the {kind} run gave no answer in {REPLY_SECONDS} seconds. {fate}")
+
+
+def _stopped_peer(connection: socket.socket) -> int | None:
+    """The id of the process at the other end, if it is stopped. Only Linux names that process."""
+    if sys.platform != "linux":
+        return None
+    import psutil
+
+    ucred = struct.Struct("iII")  # unix(7)
+    pid: int = ucred.unpack(
+        connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, ucred.size)
+    )[0]
+    with suppress(psutil.Error):
+        if psutil.Process(pid).status() in (psutil.STATUS_STOPPED, psutil.STATUS_TRACING_STOP):
+            return pid
+    return None
+
+
 def _connect(path: Path) -> socket.socket:
     connection = socket.socket(socket.AF_UNIX)
     try:
-        connection.settimeout(REPLY_SECONDS)
+        connection.settimeout(SILENCE_SECONDS)
         with short_address(path) as address:
             connection.connect(address)
     except OSError:

@@ -173,3 +173,22 @@ def test_a_control_folder_that_others_can_enter_blocks_the_run(world, operator):
     outcome = operator.finish()
     assert (outcome.status, outcome.error) == (3, ("EVIDENCE_UNAVAILABLE", "bootstrap")), outcome
     assert "not a private folder" in outcome.report
+
+
+def test_a_stopped_run_is_named_and_takes_no_step_later(operator):
+    before = operator.start()
+    operator.answer()
+    operator.process.send_signal(signal.SIGSTOP)
+    os.waitpid(operator.process.pid, os.WUNTRACED)
+    for words in (
+        ["status"],
+        ["status", "--wait", "100"],
+        ["freeze", operator.deliverable],
+        ["abort"],
+    ):
+        reply = operator.step(*words, exits=2)
+        assert reply["state"] == "stopped" and "run is stopped" in reply["error"]
+    operator.process.send_signal(signal.SIGCONT)
+    assert operator.step("status")["state"] == before["state"]
+    operator.step("cleanup", operator.reveal()["code"])
+    assert operator.finish().status == 0

@@ -177,6 +177,19 @@ def test_a_bundle_that_a_later_step_removed_is_not_verified(world):
     assert outcome.receipt["agents"]["relay"]["bundleVerified"] is False
 
 
+def test_a_code_sent_to_a_stopped_relay_does_not_count_later(world):
+    process = start(world, [["echo a > a.txt"]], [APPROVE])
+    status = waiting(world, process)
+    process.send_signal(signal.SIGSTOP)
+    os.waitpid(process.pid, os.WUNTRACED)
+    refused = steer(world, "ack", status["code"])
+    assert (refused["exit"], refused["state"]) == (2, "stopped")
+    process.send_signal(signal.SIGCONT)
+    assert steer(world, "status") == status
+    steer(world, "abort")
+    assert verdicts(world.finish(process)) == [[("approve", False)]]
+
+
 def test_abort_ends_the_run_and_cleans_up(world):
     process = start(world, [["echo a > a.txt"]], [APPROVE])
     waiting(world, process)

@@ -1,6 +1,8 @@
 import os
 import select
+import signal
 import socket
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -88,6 +90,55 @@ def test_a_run_that_ends_without_a_reply_is_reported():
         next_requests(channel)
         with pytest.raises(remote.NoRun, match="ended without an answer"):
             sent.result(30)
+
+
+LISTENER = """
+import os, select, signal, sys
+from probe.control.channel import Channel
+with Channel("live", "a") as channel:
+    print(flush=True)
+    taken = []
+    while select.select([channel], [], []):
+        for request in channel.take():
+            if request.message.get("stop"):
+                os.kill(os.getpid(), signal.SIGSTOP)
+            taken.append(request.message["n"])
+            request.reply({"taken": taken})
+"""
+
+
+@pytest.fixture
+def listener(world):
+    process = world.spawn([sys.executable, "-c", LISTENER])
+    process.stdout.readline()
+    return process
+
+
+@pytest.mark.parametrize("size", [0, 3_000_000])
+def test_a_request_to_a_stopped_run_is_withdrawn(listener, size):
+    listener.send_signal(signal.SIGSTOP)
+    os.waitpid(listener.pid, os.WUNTRACED)
+    with pytest.raises(remote.Stopped, match=f"kill -CONT {listener.pid}.* withdrawn"):
+        remote.send("live", None, {"n": 1, "padding": "x" * size})
+    listener.send_signal(signal.SIGCONT)
+    assert remote.send("live", None, {"n": 2}) == {"taken": [2]}
+
+
+def test_a_request_that_was_taken_before_the_stop_is_not_called_withdrawn(listener):
+    with pytest.raises(remote.Stopped, match="had taken the request"):
+        remote.send("live", None, {"n": 1, "stop": True})
+    listener.send_signal(signal.SIGCONT)
+    assert remote.send("live", None, {"n": 2}) == {"taken": [1, 2]}
+
+
+def test_a_request_whose_sender_gave_up_or_died_is_dropped(monkeypatch):
+    monkeypatch.setattr(remote, "REPLY_SECONDS", 0)
+    with Channel("live", FIRST) as channel:
+        with pytest.raises(InputError, match=r"gave no answer .* withdrawn"):
+            remote.send("live", None, {"n": 1})
+        with dial() as connection:
+            connection.sendall(b'{"n": 2}')
+        assert channel.take() == []
 
 
 @pytest.mark.parametrize("flaw", ["open", "link", "foreign"])
