@@ -13,7 +13,7 @@ from msgspec import inspect as types
 
 from probe.cli import build_parser
 from probe.plan.model import Plan
-from receipts.codes import Code
+from receipts.codes import WARNINGS, Code
 
 TARGET = Path(__file__).resolve().parents[1] / "guides" / "reference.md"
 SCALARS = {
@@ -96,7 +96,10 @@ def sentence(text: str) -> str:
 
 def plan_table(struct: types.Type, path: str, heading: str) -> Iterator[str]:
     assert isinstance(struct, types.StructType)
-    yield from (f"### {heading}", "", " ".join((inspect.getdoc(struct.cls) or "").split()), "")
+    # Not `inspect.getdoc`, which would give a base class's text.
+    if not (summary := vars(struct.cls).get("__doc__")):
+        raise SystemExit(f"the plan table {heading} has no docstring")
+    yield from (f"### {heading}", "", " ".join(summary.split()), "")
     # A table's own keys come before those that it inherits.
     own = inspect.get_annotations(struct.cls)
     fields = sorted(struct.fields, key=lambda field: field.name not in own)
@@ -155,12 +158,20 @@ def meaning(field: types.Field, path: str) -> str:
 
 
 def codes() -> list[str]:
+    def listing(chosen: Iterable[Code]) -> list[str]:
+        rows = [(f"`{code}`", code.message, code.next_step) for code in chosen]
+        return table(("Code", "Message", "Next step"), rows)
+
     return [
-        "`EVIDENCE_UNAVAILABLE` gives the status `blocked`. Every other code gives `failure`.",
+        *("### Findings", ""),
+        "`EVIDENCE_UNAVAILABLE` gives the status `blocked`. Every other finding gives `failure`.",
         "",
-        *table(
-            ("Code", "Message", "Next step"), [(f"`{c}`", c.message, c.next_step) for c in Code]
-        ),
+        *listing(code for code in Code if code not in WARNINGS),
+        *("### Warnings", ""),
+        "A warning goes in the receipt's `warnings` and leaves the status alone. With `--strict`, "
+        "or `strict = true` in the plan, it is a finding.",
+        "",
+        *listing(code for code in Code if code in WARNINGS),
     ]
 
 

@@ -71,6 +71,8 @@ class Calls(Table, kw_only=True):
 
 
 class RelayPhase(Table, kw_only=True):
+    """One artifact, which is produced and reviewed until an approval is acknowledged."""
+
     name: Annotated[Name, Meta(description="The phase's name in the receipt.")]
     artifact: Annotated[Text, Meta(description="The file to produce, relative to the workspace.")]
     produce: Annotated[Text, Meta(description="The producer's prompt.")]
