@@ -1,9 +1,13 @@
 # Run the tests under genesis-probe, publish the receipt, and explain a failure.
 #
-# Copy this to .github/workflows/, and set the repository variable GENESIS_PROBE_SOURCE to what
-# pip should install: a git URL pinned to a commit (git+https://HOST/PATH.git@COMMIT), or a path
-# in your checkout (./vendor/genesis-probe). The project is not on PyPI.
+# Copy this to .github/workflows/, and fill in GENESIS_PROBE_SOURCE.
 name: Isolation
+
+env:
+  # What pip should install: a git URL pinned to a commit (git+https://HOST/PATH.git@COMMIT), or a
+  # path in your checkout (./vendor/genesis-probe). The project is not on PyPI. Write it here: a
+  # pull request from a fork gets no repository variable.
+  GENESIS_PROBE_SOURCE: ""
 
 on:
   push:
@@ -33,11 +37,10 @@ jobs:
           python-version: "3.12"
 
       - name: Install genesis-probe
-        env:
-          SOURCE: ${{ vars.GENESIS_PROBE_SOURCE }}
         run: |
+          : "${GENESIS_PROBE_SOURCE:?fill it in at the top of this workflow}"
           python -m venv "$RUNNER_TEMP/probe"
-          "$RUNNER_TEMP/probe/bin/pip" install "${SOURCE:?set the variable GENESIS_PROBE_SOURCE}"
+          "$RUNNER_TEMP/probe/bin/pip" install "$GENESIS_PROBE_SOURCE"
           mkdir "$RUNNER_TEMP/bin"
           ln -s "$RUNNER_TEMP/probe/bin/genesis-probe" "$RUNNER_TEMP/bin/"
           echo "$RUNNER_TEMP/bin" >>"$GITHUB_PATH"

@@ -25,6 +25,17 @@ def script_of(name):
     return textwrap.dedent(re.search(r"run: \|?\n?(.*\n(?: {10}.*\n)*)", step)[1])
 
 
+def test_it_needs_nothing_that_a_forks_pull_request_lacks():
+    assert not re.findall(r"\b(?:vars|secrets)[.\[]", WORKFLOW.read_text())
+
+
+def test_it_says_so_when_the_source_is_not_filled_in(world):
+    install = [program("bash"), "-ec", script_of("Install genesis-probe")]
+    env = {"GENESIS_PROBE_SOURCE": "", "RUNNER_TEMP": str(world.out)}
+    outcome = world.finish(world.spawn(install, env=env))
+    assert outcome.status and "GENESIS_PROBE_SOURCE: fill it in" in outcome.stderr
+
+
 @pytest.mark.slow
 @pytest.mark.confined
 @pytest.mark.parametrize("leaks", [False, True])
