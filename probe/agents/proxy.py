@@ -7,8 +7,6 @@ only to the one upstream, and the key is taken out of whatever comes back.
 import asyncio
 import hmac
 import secrets
-import socket
-import threading
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
@@ -16,7 +14,8 @@ from urllib.parse import unquote_to_bytes
 
 import httpx2
 import orjson
-import uvicorn
+
+from probe.agents.loopback import LoopbackServer
 
 Message = dict[str, Any]
 Receive = Callable[[], Awaitable[Message]]
@@ -40,20 +39,16 @@ _TIMEOUT = {"connect": 30.0, "read": None, "write": None, "pool": None}
 _MASK = b"[key withheld]"
 
 
-class Proxy:
+class Proxy(LoopbackServer):
     """Its address is fixed at once; it listens only from `open`, which needs the key."""
 
     def __init__(self) -> None:
-        self.socket = socket.socket()
-        self.socket.bind(("127.0.0.1", 0))
-        self.port: int = self.socket.getsockname()[1]
-        self.url = f"http://127.0.0.1:{self.port}"
+        super().__init__()
         self.forwarded: Counter[str] = Counter()
         self.refused = 0
         #: Why the last request got no answer from the upstream, for the private report.
         self.trouble: str | None = None
         self._placeholders: dict[str, str] = {}
-        self._thread: threading.Thread | None = None
 
     def placeholder(self, holder: str) -> str:
         """The stand-in key of `holder`, under which its requests are counted."""
@@ -64,32 +59,7 @@ class Proxy:
         self._locate, self._key = locate, key.encode()
         # A bare transport has no redirects, cookies or proxy variables.
         self._transport = httpx2.AsyncHTTPTransport(limits=httpx2.Limits(max_connections=None))
-        config = uvicorn.Config(
-            self._serve,
-            interface="asgi3",
-            http="h11",
-            ws="none",
-            lifespan="off",
-            log_config=None,
-            log_level="critical",
-            server_header=False,
-            date_header=False,
-            timeout_graceful_shutdown=0,
-        )
-        self._server = uvicorn.Server(config)
-        self.socket.listen()
-        self._thread = threading.Thread(target=lambda: asyncio.run(self._run()), daemon=True)
-        self._thread.start()
-
-    def close(self) -> None:
-        if self._thread:
-            self._server.should_exit = True
-            self._thread.join(5)
-        self.socket.close()
-
-    async def _run(self) -> None:
-        async with self._transport:
-            await self._server.serve([self.socket])
+        self.start(self._serve, self._transport)
 
     async def _serve(self, scope: Message, receive: Receive, send: Send) -> None:
         holder, headers = self._exchange(scope["headers"])

@@ -6,91 +6,65 @@ another process than the plan's steps do.
 
 import hmac
 import secrets
-import threading
-from functools import partial
-from http.server import BaseHTTPRequestHandler
-from socketserver import ThreadingTCPServer
-from typing import Any
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
-import orjson
-from mcp import Client, MCPError
+import anyio.to_thread
+from mcp import Client, MCPError, types
+from mcp.server.lowlevel import Server
+from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
 
 from probe.agents.adapter import Endpoint
-from probe.steps.session import Broken, Session
+from probe.agents.loopback import LoopbackServer
+from probe.steps.session import Session
 from receipts.jsonio import MAX_BYTES
 from receipts.version import VERSION
 
-PROTOCOL = "2025-06-18"
-_NO_SUCH_METHOD, _INTERNAL_ERROR = -32601, -32603
+T = TypeVar("T")
 
 
-class ToolBridge(ThreadingTCPServer):
-    daemon_threads = True
-
+class ToolBridge(LoopbackServer):
     def __init__(self, name: str, session: Session) -> None:
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self._name, self._session = name, session
-        token = f"placeholder-{secrets.token_hex(16)}"
-        self.endpoint = Endpoint(f"http://127.0.0.1:{self.server_address[1]}/mcp", token)
-        threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+        super().__init__()
+        self._session = session
+        self.endpoint = Endpoint(f"{self.url}/mcp", f"placeholder-{secrets.token_hex(16)}")
+        server = Server(name, version=VERSION, on_list_tools=self._list, on_call_tool=self._call)
+        self._manager = StreamableHTTPSessionManager(
+            server, json_response=True, stateless=True, max_request_body_size=MAX_BYTES
+        )
+        self.start(self._serve, self._manager.run())
 
-    def close(self) -> None:
-        self.shutdown()
-        self.server_close()
+    async def _serve(self, scope: Scope, receive: Receive, send: Send) -> None:
+        given = dict(scope["headers"]).get(b"authorization", b"")
+        if scope["method"] != "POST":  # It has nothing to say on a stream of its own.
+            await Response(status_code=405)(scope, receive, send)
+        elif not hmac.compare_digest(given, f"Bearer {self.endpoint.token}".encode()):
+            await Response(status_code=401)(scope, receive, send)
+        else:
+            await self._manager.handle_request(scope, receive, send)
 
-    def handle_error(self, *_: object) -> None:
-        """A traceback could quote a payload."""
+    async def _list(
+        self, _: object, params: types.PaginatedRequestParams | None
+    ) -> types.ListToolsResult:
+        cursor = params.cursor if params else None
+        page = await self._ask(lambda client: client.list_tools(cursor=cursor))
+        return types.ListToolsResult(tools=page.tools, next_cursor=page.next_cursor)
 
-    def answer(self, method: object, params: dict[str, Any]) -> dict[str, Any]:
-        if method == "initialize":
-            server = {"name": self._name, "version": VERSION}
-            hello = {"protocolVersion": PROTOCOL, "capabilities": {"tools": {}}}
-            return {"result": hello | {"serverInfo": server}}
-        if method == "ping":
-            return {"result": {}}
-        if method not in ("tools/list", "tools/call"):
-            return {"error": {"code": _NO_SUCH_METHOD, "message": "only tools are offered"}}
+    async def _call(self, _: object, params: types.CallToolRequestParams) -> types.CallToolResult:
+        result = await self._ask(lambda client: client.call_tool(params.name, params.arguments))
+        return types.CallToolResult(
+            content=result.content,
+            structured_content=result.structured_content,
+            is_error=result.is_error,
+        )
+
+    async def _ask(self, work: Callable[[Client], Awaitable[T]]) -> T:
+        """Pass on the child's own errors, and no other, since its text could quote a payload."""
         try:
-            return {"result": self._session.use(partial(_ask, method, params))}
-        except MCPError as refusal:
-            return {"error": {"code": refusal.error.code, "message": refusal.error.message}}
-        except (Broken, LookupError, ValueError, RuntimeError):
-            return {"error": {"code": _INTERNAL_ERROR, "message": "the child gave no valid reply"}}
-
-
-async def _ask(method: str, params: dict[str, Any], client: Client) -> dict[str, Any]:
-    result = await (
-        client.list_tools(cursor=params.get("cursor"))
-        if method == "tools/list"
-        else client.call_tool(params["name"], params.get("arguments"))
-    )
-    fields = {"tools", "next_cursor", "content", "structured_content", "is_error"}
-    return result.model_dump(mode="json", by_alias=True, exclude_none=True, include=fields)
-
-
-class _Handler(BaseHTTPRequestHandler):
-    server: ToolBridge
-
-    def do_POST(self) -> None:
-        data = self.rfile.read(min(int(self.headers.get("Content-Length", 0)), MAX_BYTES))
-        given = self.headers.get("Authorization", "").encode()
-        if not hmac.compare_digest(given, f"Bearer {self.server.endpoint.token}".encode()):
-            return self._send(401)
-        request = orjson.loads(data)
-        if "id" not in request:
-            return self._send(202)
-        answer = self.server.answer(request.get("method"), request.get("params") or {})
-        return self._send(200, orjson.dumps({"jsonrpc": "2.0", "id": request["id"]} | answer))
-
-    def do_GET(self) -> None:
-        self._send(405)
-
-    def _send(self, status: int, data: bytes = b"") -> None:
-        self.send_response(status)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Content-Length", str(len(data)))
-        self.end_headers()
-        self.wfile.write(data)
-
-    def log_message(self, format: str, *args: Any) -> None:
-        pass
+            return await anyio.to_thread.run_sync(self._session.use, work, abandon_on_cancel=True)
+        except MCPError:
+            raise
+        except Exception:
+            raise MCPError(types.INTERNAL_ERROR, "the child gave no valid reply") from None

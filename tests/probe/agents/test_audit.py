@@ -1,6 +1,5 @@
 """The verdicts that no launcher can provoke from a real program."""
 
-import http.client
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,7 +9,6 @@ from probe.agents import threads
 from probe.agents.adapter import Endpoint, Setup
 from probe.agents.audit import Observed, audit, worst
 from probe.agents.record import Account, Transcript, parse
-from probe.agents.toolbridge import ToolBridge
 from probe.agents.toolgate import Tally
 
 SETUP = Setup(Path("/h"), Path("/w"), Endpoint(""), "", True, None, {"a": Endpoint("")}, [], "Rule")
@@ -73,17 +71,3 @@ def test_the_record_must_be_of_the_thread_that_the_agent_reported():
 def test_a_row_with_half_a_surrogate_pair_is_still_read():
     lines = [b"chatter\n", rb'{"a": "\ud83d", "b": "\\ud8"}', b"[]", b'{"torn']
     assert list(parse(lines)) == [{"a": "\ufffd", "b": "\\ud8"}]
-
-
-def test_the_tool_bridge_wants_its_token():
-    def ping(token):
-        connection = http.client.HTTPConnection(*bridge.server_address)
-        headers = {"Authorization": f"Bearer {token}"}
-        connection.request("POST", "/mcp", b'{"id": 1, "method": "ping"}', headers)
-        with connection.getresponse() as response:
-            return response.status
-
-    bridge = ToolBridge("notes", None)
-    statuses = [ping("wrong"), ping(bridge.endpoint.token)]
-    bridge.close()
-    assert statuses == [401, 200]

@@ -1,0 +1,53 @@
+"""An HTTP server in the runner: one ASGI application on a loopback port, on its own thread."""
+
+import asyncio
+import socket
+import threading
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager
+from typing import Any
+
+import uvicorn
+
+
+class LoopbackServer:
+    """Its address is fixed at once, and it listens only from `start`."""
+
+    def __init__(self) -> None:
+        self.socket = socket.socket()
+        self.socket.bind(("127.0.0.1", 0))
+        self.port: int = self.socket.getsockname()[1]
+        self.url = f"http://127.0.0.1:{self.port}"
+        self._thread: threading.Thread | None = None
+
+    def start(
+        self, app: Callable[..., Awaitable[None]], lifespan: AbstractAsyncContextManager[Any]
+    ) -> None:
+        """Serve `app` until `close`. `lifespan` is entered around that, on the server's thread."""
+        config = uvicorn.Config(
+            app,
+            interface="asgi3",
+            http="h11",
+            ws="none",
+            lifespan="off",
+            log_config=None,
+            log_level="critical",
+            server_header=False,
+            date_header=False,
+            timeout_graceful_shutdown=0,
+        )
+        self._server = uvicorn.Server(config)
+
+        async def serve() -> None:
+            async with lifespan:
+                await self._server.serve([self.socket])
+
+        self.socket.listen()
+        self._thread = threading.Thread(target=lambda: asyncio.run(serve()), daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        if self._thread:
+            self._server.should_exit = True
+            self._thread.join(5)
+        self.socket.close()
