@@ -3,7 +3,7 @@
 import io
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +16,13 @@ from receipts.model import Receipt
 class Probe:
     """A path is a plan, and a list is a command. Options are those of `probe.api`."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, environ: Mapping[str, str] | None = None) -> None:
         #: Holds the private reports, and the store unless GENESIS_PROBE_STORE names one.
         self.folder = folder
         #: Of the latest run.
         self.summary = self.private_report = ""
         self._runs = 0
+        self._environ = dict(environ or {})
 
     def run(self, target: api.StrPath | Sequence[api.StrPath], **options: Any) -> Receipt:
         """Return the receipt, whatever its status."""
@@ -30,7 +31,8 @@ class Probe:
         report = options.get("private_report") or self.folder / f"report-{self._runs}.txt"
         store = os.environ.get("GENESIS_PROBE_STORE") or str(self.folder / "store")
         output, said = options.get("output") or sys.stderr, io.StringIO()
-        options["environ"] = {"GENESIS_PROBE_STORE": store, **(options.get("environ") or {})}
+        defaults = self._environ | {"GENESIS_PROBE_STORE": store}
+        options["environ"] = {**defaults, **(options.get("environ") or {})}
         options |= {"private_report": report, "output": said}
         try:
             if isinstance(target, str | os.PathLike):

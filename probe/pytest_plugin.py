@@ -1,4 +1,7 @@
-"""The `genesis_probe` fixture. Every pytest in this environment loads it, so it imports little."""
+"""The `genesis_probe` fixture for `-p probe.pytest_plugin`, which also works in a bare checkout.
+
+The plugin that pytest loads by itself is `pytest_entry`.
+"""
 
 from typing import TYPE_CHECKING
 

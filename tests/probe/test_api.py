@@ -103,6 +103,7 @@ def test_an_interrupted_caller_waits_for_the_cleanup(world):
     [
         ("os", "probe", ["probe"]),
         ("pytest", "probe.pytest_plugin", ["probe", "probe.pytest_plugin"]),
+        ("pytest", "pytest_genesis_probe", ["pytest_genesis_probe"]),
     ],
 )
 def test_importing_costs_nothing(world, first, module, added):
@@ -137,3 +138,64 @@ def test_the_fixture_passes_only_a_success(world, env):
     assert "OUTSIDE_WRITE" in said and "EVIDENCE_UNAVAILABLE" in said
     assert (f"{world.project}/leak" in said) == (not env)
     assert not list(world.home.iterdir())
+
+
+def run_pytest(world, *words, **options):
+    return world.finish(world.spawn([sys.executable, "-m", "pytest", "-q", *words], **options))
+
+
+NAMESAKE = """
+import sys, pytest, {name}
+
+def test_before():
+    with pytest.raises(AssertionError, match=r"\\Aplain\\Z"):
+        {name}.check(0)
+    ours = [m for m in sys.modules if m.partition(".")[0] in ("probe", "receipts", "children")]
+    assert ours == ["{name}"]
+
+@pytest.mark.parametrize("again", range(2))
+def test_the_fixture(genesis_probe, again):
+    assert genesis_probe.require(["true"]).level == "confined"
+    assert genesis_probe.run(["touch", "leak"]).error.code == "OUTSIDE_WRITE"
+
+def test_after():
+    assert __import__("{name}") is {name}
+    test_before()
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "folder", "words", "env"),
+    [
+        ("probe", ".", [], {}),
+        ("probe", "src", ["-o", "pythonpath=src"], {}),
+        ("probe", "src", [], {"PYTHONPATH": "src"}),
+        ("receipts", ".", [], {"PYTHONPATH": "."}),
+        ("children", ".", [], {}),
+    ],
+)
+def test_a_project_may_have_a_package_with_one_of_our_names(world, name, folder, words, env):
+    world.write(f"{folder}/{name}/__init__.py", "def check(n): assert n == 1, 'plain'")
+    world.write("test_it.py", NAMESAKE.format(name=name))
+    # As from a wheel, whose record makes pytest rewrite the asserts of each package in it.
+    world.write("wheel-1.dist-info/METADATA", "Name: wheel\nVersion: 1")
+    world.write("wheel-1.dist-info/RECORD", f"{name}/__init__.py,,")
+    entry = "[pytest11]\ngenesis_probe = pytest_genesis_probe"
+    world.write("wheel-1.dist-info/entry_points.txt", entry)
+    outcome = run_pytest(world, *words, env=env)
+    assert "4 passed in" in outcome.stdout, outcome
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        (["-p", "probe.pytest_plugin"], "1 passed"),
+        (["-p", "no:genesis_probe", "-p", "probe.pytest_plugin"], "1 passed"),
+        (["-p", "no:genesis_probe"], "fixture 'genesis_probe' not found"),
+        ([], "1 passed"),
+    ],
+)
+def test_the_plugin_can_be_named_or_switched_off(world, words, said):
+    test = "def test(genesis_probe): assert type(genesis_probe.require(['true'])) is probe.Receipt"
+    world.write("test_it.py", f"import probe\n{test}")
+    assert said in run_pytest(world, *words).stdout
