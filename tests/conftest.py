@@ -1,12 +1,12 @@
-import os
 import signal
 import sys
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
 from tests.support import namespace
-from tests.support.needs import TOOLS, TOP, require
+from tests.support.needs import TOOLS, TOP, require, require_namespaces
 from tests.support.world import NOBODY, World, is_root
 
 
@@ -19,15 +19,39 @@ def pytest_configure():
     # In a copy of the tree, the installed command still runs from the checkout around .venv.
     needed += [found.parent for found in Path(sys.prefix).parent.glob("pyproject.toml")]
     namespace.enter([path for path in needed if path.exists()])
+    namespace.pass_on_mounting(True)
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item):
+    namespace.pass_on_mounting(False)
     if item.get_closest_marker("namespace") or item.get_closest_marker("slow"):
-        require(namespace.MARKER in os.environ, "network and mount namespaces")
+        require_namespaces()
     if item.get_closest_marker("confined"):
         from probe.kernel.support import obstacle
 
-        require(obstacle() is None, "level confined")
+        lack = obstacle()
+        require(lack is None, f"level confined, but {lack}; see `genesis-probe doctor`")
+
+
+def pytest_terminal_summary(terminalreporter, config):
+    """Say what did not run and why, in one line for each reason."""
+    skipped = terminalreporter.stats.get("skipped", ())
+    reasons = Counter(report.longrepr[2].removeprefix("Skipped: ") for report in skipped)
+    lines = [f"{count:5} skipped: {reason}" for reason, count in reasons.most_common()]
+    if config.option.markexpr == "not slow":
+        lines.append("The slow tests were left out; `scripts/test --all` runs them.")
+    if lines:
+        terminalreporter.section("not run")
+        terminalreporter.line("\n".join(lines))
+
+
+@pytest.fixture(autouse=True)
+def fresh_scratch_folders(tmp_path_factory):
+    """What a test leaves in /tmp and its like is gone before the next one starts."""
+    tmp_path_factory.getbasetemp()  # made first, since it must outlast the test
+    with namespace.fresh():
+        yield
 
 
 @pytest.fixture
@@ -41,7 +65,7 @@ def world():
 def unprivileged():
     """A world whose user has no privileges."""
     if is_root():
-        require(namespace.MARKER in os.environ, "a mount namespace")
+        require_namespaces()
     made = World(NOBODY if is_root() else None)
     yield made
     made.close()

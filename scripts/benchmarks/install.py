@@ -126,10 +126,13 @@ def use(world: World, python: Python, source: str, scratch: Path) -> None:
     expect(not world.roots(), "a root was left", run(probe, "conformance", "dot-dot"))
 
 
+def installations(pythons: list[Python]) -> list[Path]:
+    return [Path(sys.prefix), Path(sys.base_prefix), *(python.prefix for python in pythons)]
+
+
 def try_all(scratch: Path, pythons: list[Python]) -> None:
     """In a process of its own, since it enters namespaces that cover /tmp and closed folders."""
-    namespace.enter([scratch, Path.cwd(), *(Path(p) for p in (sys.prefix, sys.base_prefix)),
-                     *(python.prefix for python in pythons)])  # fmt: skip
+    namespace.enter([scratch, *installations(pythons)])
 
     def attempt(python: Python, source: str) -> bool:
         with closing(World(NOBODY if is_root() else None)) as world:
@@ -156,6 +159,7 @@ def main() -> int:
         if python is None:
             parser.error(f"{program} is not Python 3.11 or newer with `venv`")
     pythons = [python for python in named.values() if python] or oldest_and_newest()
+    namespace.enter_online(installations(pythons))
     with tempfile.TemporaryDirectory(prefix="install-") as folder:
         try:
             fetch(Path(folder), pythons)

@@ -1,7 +1,6 @@
 """Run many stacks at once, plant leaks, and send signals at random moments. Exit 1 on a miss."""
 
 import argparse
-import os
 import random
 import signal
 import sys
@@ -140,10 +139,10 @@ def main() -> int:
         **{blow: partial(at_once, partial(interrupt, blow), seeds) for blow in BLOWS},
     }
     print(f"{WIDTH} runs at a time, with --seed {arguments.seed}")
-    held = [
-        section(part, work[part], namespace.MARKER in os.environ)
-        for part in arguments.only or parts
-    ]
+    held = []
+    for part in arguments.only or parts:
+        with namespace.fresh():
+            held.append(section(part, work[part], namespace.inside()))
     return 0 if all(held) else 1
 
 

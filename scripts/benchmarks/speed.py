@@ -1,7 +1,8 @@
 """The speed targets. Rivals run in turn, round after round, and their medians are compared.
 
-Everything runs in a loopback-only namespace. The probe runs at level `confined`. A run that
-fails ends the benchmark; a missed target is reported, and is no failure.
+Everything runs in the tests' throw-away layer, each command with a new home and new scratch
+folders. The probe runs at level `confined`. A run that fails ends the benchmark; a missed target
+is reported, and is no failure.
 """
 
 import argparse
@@ -44,14 +45,15 @@ class Row(NamedTuple):
 
 class Bench:
     def __init__(self, scratch: Path, rounds: int) -> None:
-        self.scratch, self.rounds, self.tmp = scratch, rounds, scratch / "tmp"
+        self.scratch, self.rounds = scratch, rounds
+        self.home, self.tmp = Path("/tmp/home"), Path("/tmp/tmp")
         self.env = {
             "PATH": os.environ["PATH"],
             "LANG": "C.UTF-8",
-            "HOME": str(scratch),
+            "HOME": str(self.home),
             "TMPDIR": str(self.tmp),
             "PYTHONDONTWRITEBYTECODE": "1",
-            "GENESIS_PROBE_STORE": str(scratch / "store"),
+            "GENESIS_PROBE_STORE": str(self.home / "store"),
         }
 
     def race(self, *commands: Command, cwd: Path | None = None, factor: int = 1) -> list[float]:
@@ -59,7 +61,7 @@ class Bench:
         times: list[list[float]] = [[] for _ in commands]
         for _ in range(self.rounds * factor + 1):
             for command, seconds in zip(commands, times, strict=True):
-                seconds.append(self._time(command, cwd or self.scratch))
+                seconds.append(self._time(command, cwd or self.home))
         return [statistics.median(seconds[1:]) for seconds in times]
 
     def sandboxed(self, command: Command) -> Command:
@@ -68,16 +70,17 @@ class Bench:
         return ["node", str(HERE / "sandboxed.mjs"), str(package), str(self.tmp), line]
 
     def _time(self, command: Command, cwd: Path) -> float:
-        self.tmp.mkdir()
-        began = time.perf_counter()
-        done = subprocess.run(
-            command, cwd=cwd, env=self.env, stdin=subprocess.DEVNULL, capture_output=True
-        )
-        seconds = time.perf_counter() - began
+        with namespace.fresh():
+            self.home.mkdir()
+            self.tmp.mkdir()
+            began = time.perf_counter()
+            done = subprocess.run(
+                command, cwd=cwd, env=self.env, stdin=subprocess.DEVNULL, capture_output=True
+            )
+            seconds = time.perf_counter() - began
         if done.returncode:
             output = (done.stdout + done.stderr).decode(errors="replace")[-3000:]
             raise SystemExit(f"{shlex.join(command)} failed:\n{output}")
-        shutil.rmtree(self.tmp)
         return seconds
 
 
@@ -144,7 +147,7 @@ def main() -> None:
     if unknown := set(arguments.cases) - set(CASES):
         parser.error(f"unknown case {min(unknown)}")
     namespace.enter([HERE.parents[1], Path(sys.prefix), Path(sys.base_prefix)])
-    if namespace.MARKER not in os.environ:
+    if not namespace.inside():
         raise SystemExit("The benchmark needs network and mount namespaces.")
     print("| Ratio | Ours | Theirs | Measured | Target |\n|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as scratch:

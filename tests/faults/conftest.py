@@ -3,7 +3,7 @@ import os
 
 import pytest
 
-from tests.support.needs import require
+from tests.support.needs import require, require_namespaces
 
 MNT_DETACH = 2
 
@@ -30,6 +30,7 @@ class Disk:
 
 @pytest.fixture
 def disk(world):
+    require_namespaces()
     disks = []
 
     def mount(folder, options="size=256k"):

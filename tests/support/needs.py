@@ -6,6 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support import namespace
+
 TOP = Path(__file__).resolve().parents[2]
 TOOLS = TOP / ".tools"
 
@@ -15,6 +17,14 @@ def require(present, what):
         (pytest.fail if os.environ.get("PROBE_TESTS_REQUIRED") else pytest.skip)(f"needs {what}")
 
 
+def require_namespaces():
+    if os.geteuid() == 0:
+        cure = "give root CAP_SYS_ADMIN (in Docker: --privileged)"
+    else:
+        cure = "run as root, or allow user namespaces (`unshare --map-root-user --net true` tells)"
+    require(namespace.inside(), f"Linux's network and mount namespaces; {cure}")
+
+
 def tool(name):
     """The folder that `scripts/tools` made from tests/tools/NAME.*."""
     require((TOOLS / name / ".installed").exists(), f"`scripts/tools {name}`")
@@ -22,5 +32,5 @@ def tool(name):
 
 
 def program(name):
-    require(shutil.which(name), f"{name} on PATH")
+    require(shutil.which(name), f"{name} on PATH; install it")
     return shutil.which(name)
