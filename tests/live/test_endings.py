@@ -106,6 +106,7 @@ def test_time_runs_out(operator, clock):
     operator.launch(runner=OUT_OF_TIME % clock)
     outcome = operator.finish()
     assert (outcome.status, outcome.error) == (1, ("SESSION_LIMIT_EXCEEDED", "oracle")), outcome
+    assert clock == "limit" or outcome.receipt["findings"][0]["timedOut"]
     assert_sealed(operator, outcome)
 
 
