@@ -8,7 +8,8 @@ its names; or the `return` or `yield` of a complaint. In a function that has one
 - A condition that leaves before one is forced to hold, and loses each of its demands in turn.
 
 A function whose return type is in `ACCEPTING` decides something. It returns the accepting value,
-and its other conditions are forced each way, because no rule can tell which way accepts.
+and its other conditions are forced each way, because no rule can tell which way accepts. One that
+does some work and returns whether it succeeded is simpler: there `return False` is the rejection.
 
 In the packages that gather evidence, a function that returns a collection finds nothing.
 """
@@ -51,6 +52,8 @@ _COMPLAINTS = re.compile(
     r"problem|finding|fault|failure|leak|lack|hit|mismatch|difference|inconsisten|contradict"
     r"|missing|reason|refus|obstacle|violation|breach"
 )
+#: The name of a predicate: `is_foreign`, `any_open`, `_lives`.
+_QUESTION = re.compile(r"_?((is|has|any|can|may|was)(_\w+)?|[a-z]+s)")
 _NO_REJECTION = ("NotImplementedError", "StopIteration", "SystemExit")
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef
@@ -106,6 +109,14 @@ class _Guards:
             for value in values
             if _names(ast.parse(value), attributes=False) <= known
         ]
+        works = (ast.For, ast.While, ast.Try, ast.With)
+        self._attempts = (
+            self._returns == "bool"
+            and not _QUESTION.fullmatch(function.name)
+            and any(isinstance(node, works) for node in ast.walk(function))
+        )
+        if self._attempts:
+            self._accepting = []
         self._complains = bool(_COMPLAINTS.search(function.name))
         self._kind = self._returns.partition("[")[0]
         self._gathers = bool(_GATHERING.search(file)) and self._kind in (*_EMPTY, "Iterator")
@@ -140,6 +151,8 @@ class _Guards:
             case ast.AugAssign(target, ast.Add() | ast.BitOr(), value):
                 adds = self._complains or (self._gathers and isinstance(target, ast.Name))
                 return adds or _is_complaints(target) or _is_rejecting(value)
+            case ast.Return(ast.Constant(False)):
+                return self._attempts
             case ast.Return(value) if value and not self._returns.startswith("bool"):
                 worded = self._returns in ("str | None", "list[str]") and _is_sentence(value)
                 denial = isinstance(value, ast.Name) and value.id.isupper()
@@ -154,7 +167,9 @@ class _Guards:
         )
         leaves = isinstance(node.body[-1], ast.Return | ast.Continue | ast.Break)
         skips = leaves and any(later.lineno > node.end_lineno for later in self._rejections)
-        if then:
+        if leaves and re.search(r"\.close\(\)", ast.unparse(node.body[0])):
+            yield node.test, False  # It hangs up on someone.
+        elif then:
             yield from _parts(node.test, False)
         elif otherwise or skips:
             yield node.test, True
@@ -165,7 +180,7 @@ class _Guards:
     def _in_return(self, node: ast.Return, value: ast.expr) -> Iterator[Change]:
         text = ast.unparse(value)
         if self._returns.startswith("bool"):
-            ways = [way == "True" for way in self._accepting if way != text]
+            ways = [way == "True" for way in self._accepting or ["True"] if way != text]
             yield from ((value, way) for way in ways)
             yield from (change for way in ways for change in _parts(value, way))
         elif self._accepting:
@@ -181,13 +196,22 @@ class _Guards:
 
 
 def _statements(block: list[ast.stmt]) -> Iterator[ast.stmt]:
-    """Every statement of a block, at any depth, but none of an inner function's."""
+    """Every statement of a block that runs on Linux, but none of an inner function's."""
     for node in block:
-        if not isinstance(node, Function | ast.ClassDef):
+        if platform := _platform_of(node):
+            yield from _statements(taken := node.body if platform == "linux" else node.orelse)
+            if taken and isinstance(taken[-1], ast.Return):
+                return
+        elif not isinstance(node, Function | ast.ClassDef):
             yield node
             for part in (node, *getattr(node, "handlers", ()), *getattr(node, "cases", ())):
                 for field in ("body", "orelse", "finalbody"):
                     yield from _statements(getattr(part, field, []))
+
+
+def _platform_of(node: ast.stmt) -> str | None:
+    tests = {"sys.platform == 'linux'": "linux", "sys.platform != 'linux'": "other"}
+    return tests.get(ast.unparse(node.test)) if isinstance(node, ast.If) else None
 
 
 def _names(node: ast.AST, attributes: bool = True) -> set[str]:
@@ -246,6 +270,6 @@ def _parts(test: ast.expr, way: bool) -> Iterator[Change]:
         yield from _parts(test.operand, not way)
     elif isinstance(test, ast.BoolOp):
         for part in test.values:
-            if isinstance(test.op, ast.And) == way:
+            if isinstance(test.op, ast.And) == way and "platform" not in _names(part):
                 yield part, way
             yield from _parts(part, way)

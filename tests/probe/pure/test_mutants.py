@@ -62,6 +62,9 @@ def test_each_reason_to_reject_gets_a_mutant_that_accepts_it(monkeypatch):
         ("str | None", "return 'it is too long'", ["`'it is too long'` -> None"]),
         ("Verdict", "return PROCEED\n return Verdict(1)", ["`Verdict(1)` -> PROCEED"]),
         ("bool", "return False", ["`False` -> True"]),
+        ("bool", "for x in y: return False\n return True", ["`False` -> True"]),
+        ("None", "if sys.platform == 'linux': return\n raise Halt", []),
+        ("None", "if stranger: peer.close(); return", ["`stranger` -> False"]),
         ("list[int]", "return found", ["`found` -> []"]),
     ],
 )
