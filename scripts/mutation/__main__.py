@@ -8,6 +8,7 @@ The exit status is 1 if one survives or, without --changed, if one is left undec
 import argparse
 import math
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -110,6 +111,7 @@ def main() -> int:
     parser = _parser()
     arguments = parser.parse_args()
     files = _chosen(parser, arguments)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="mutate-") as scratch:
         try:
             return _mutate(arguments, files, Path(scratch, "copy"))
