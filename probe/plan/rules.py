@@ -2,14 +2,11 @@
 
 import graphlib
 import re
-from fnmatch import fnmatchcase
-from itertools import combinations
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 from msgspec import structs
 
-from probe.containment import overlap
-from probe.plan import agent_keys
+from probe.plan import agent_keys, path_sets
 from probe.plan.model import MAX_CHILDREN, Allow, Child, Plan, Step
 from probe.plan.placeholders import STATIC, names_in
 from probe.plan.refusal import check_names, check_text, refuse
@@ -27,6 +24,13 @@ _LOOPBACK_URL = (
     r"http://(127(\.(25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])){3}|localhost|\[::1\])"
     r":([0-9]{1,5}|\{port\.[\w.-]+\})([/?].*)?"
 )
+
+
+class _Placeholders(NamedTuple):
+    """The placeholders that a plan defines."""
+
+    public: set[str]
+    with_secrets: set[str]
 
 
 def in_root(path: str) -> str:
@@ -59,9 +63,10 @@ def complete(plan: Plan) -> None:
     """Name the steps, and make each child need those whose ports it is told."""
     for number, step in enumerate(plan.steps, 1):
         step.name = step.name or f"step-{number}"
+    unassigned = {name for name, child in plan.children.items() if not is_assigned(name, child)}
     for name, child in plan.children.items():
         told = ports_in(child.command, child.env, child.cwd)
-        found = [n for n in told if n in plan.children and not is_assigned(n, plan.children[n])]
+        found = [n for n in told if n in unassigned]
         child.needs = list(dict.fromkeys([*child.needs, *(n for n in found if n != name)]))
         given = [*child.secrets, *(n.removeprefix("secret.") for n in names_in(child.env))]
         if child.mcp not in (None, "stdio") and child.bearer is None and "bearer" in given:
@@ -79,17 +84,19 @@ def check(plan: Plan) -> None:
     if any("\0" in value for value in plan.vars.values()):
         refuse("[vars]", "a value holds a NUL character")
     check_text("the top level", "protect", plan.protect, static)
+    known = _Placeholders(public, public | {f"secret.{name}" for name in plan.secrets})
     for name, child in plan.children.items():
-        _child(plan, name, child, public)
-    names = list(plan.children)
+        _child(plan, name, child, known)
+    names = set(plan.children)
     for number, step in enumerate(plan.steps, 1):
         if step.name in names:
             refuse(f"[steps #{number}]", f"the `name` {step.name} is taken by a child or step")
-        names.append(str(step.name))
-        _step(plan, f"[steps #{number}]", step, public)
-    names += [name for name, provider in plan.providers.items() if provider.script]
+        names.add(str(step.name))
+        _step(plan, f"[steps #{number}]", step, known)
+    names |= {name for name, provider in plan.providers.items() if provider.script}
+    ports = {f"port.{name}" for name, child in plan.children.items() if is_assigned(name, child)}
     for number, allow in enumerate(plan.allow, 1):
-        _allowance(plan, origin_of(allow, number), allow, names, static)
+        _allowance(origin_of(allow, number), allow, names, static, ports)
     _files(plan, {"root", *static})
     try:
         graphlib.TopologicalSorter({n: c.needs for n, c in plan.children.items()}).prepare()
@@ -97,7 +104,7 @@ def check(plan: Plan) -> None:
         refuse("[children]", f"`needs` goes in a circle: {' -> '.join(error.args[1])}")
 
 
-def _child(plan: Plan, name: str, child: Child, public: set[str]) -> None:
+def _child(plan: Plan, name: str, child: Child, known: _Placeholders) -> None:
     where = f"[children.{name}]"
     if child.command is None and child.agent is None:
         refuse(where, "the key `command` is missing")
@@ -112,19 +119,20 @@ def _child(plan: Plan, name: str, child: Child, public: set[str]) -> None:
     check_names(where, "bearer", filter(None, [child.bearer]), plan.secrets)
     check_names(where, "when", child.when, plan.vars)
     if child.sinks:
+        in_env = set(names_in(child.env))
         for used in names_in([child.command, child.env, child.cwd]):
             if used.startswith(("port.", "proxy.", "placeholder.")) and used != f"port.{name}":
                 refuse(where, f"an attesting child starts before {{{used}}} is known")
-            if used.startswith("secret.") and used in names_in(child.env):
+            if used.startswith("secret.") and used in in_env:
                 refuse(where, f"`env` cannot hold {{{used}}} before the gate; list it in `secrets`")
-    _process(plan, where, child, public)
+    _process(where, child, known)
     if child.mcp not in (None, "stdio"):
-        _url(where, "mcp", str(child.mcp), public)
+        _url(where, "mcp", str(child.mcp), known.public)
     if ready := child.ready:
         if not any(structs.astuple(ready)):
             refuse(where, "`ready` needs one of `listen`, `log`, `http`, `file` and `exit`")
         if ready.http:
-            _url(where, "ready.http", ready.http, public)
+            _url(where, "ready.http", ready.http, known.public)
         _relative(where, "ready.file", filter(None, [ready.file]))
         try:
             re.compile(ready.log or "")
@@ -135,7 +143,7 @@ def _child(plan: Plan, name: str, child: Child, public: set[str]) -> None:
             refuse(where, f"its own URL must use {{port.{name}}}, not {{port.{other}}}")
 
 
-def _step(plan: Plan, where: str, step: Step, public: set[str]) -> None:
+def _step(plan: Plan, where: str, step: Step, known: _Placeholders) -> None:
     if len(step.kinds) != 1:
         kinds = ", ".join(f"`{kind}`" for kind in (*_STEP_KEYS, *agent_keys.STEP_KINDS))
         refuse(where, f"a step needs exactly one of {kinds}")
@@ -144,13 +152,12 @@ def _step(plan: Plan, where: str, step: Step, public: set[str]) -> None:
     for key in sorted(set().union(*_STEP_KEYS.values()) - _STEP_KEYS.get(kind, {"expect"})):
         if getattr(step, key) != getattr(blank, key):
             refuse(where, f"`{key}` does not go with `{kind}`")
-    _process(plan, where, step, public)
-    everything = public | {f"secret.{name}" for name in plan.secrets}
+    _process(where, step, known)
     for key in ("arguments", "headers", "body", "expect"):
-        check_text(where, key, getattr(step, key), everything)
+        check_text(where, key, getattr(step, key), known.with_secrets)
     check_names(where, "bearer", filter(None, [step.bearer]), plan.secrets)
     if step.http:
-        _url(where, "http", step.http, everything)
+        _url(where, "http", step.http, known.with_secrets)
     if step.mcp:
         check_names(where, "mcp", [step.mcp], [n for n, c in plan.children.items() if c.mcp])
         if step.tools is None and not step.call and not step.expect_refusal:
@@ -163,13 +170,13 @@ def _step(plan: Plan, where: str, step: Step, public: set[str]) -> None:
         refuse(where, "an empty `expect` would check nothing")
 
 
-def _process(plan: Plan, where: str, table: Child | Step, public: set[str]) -> None:
+def _process(where: str, table: Child | Step, known: _Placeholders) -> None:
     for used in names_in(table.command):
         if used.startswith("secret."):
             refuse(where, f"`command` is visible to every user; pass {{{used}}} in `env`")
-    check_text(where, "command", table.command, public)
-    check_text(where, "cwd", table.cwd, public)
-    check_text(where, "env", table.env, public | {f"secret.{name}" for name in plan.secrets})
+    check_text(where, "command", table.command, known.public)
+    check_text(where, "cwd", table.cwd, known.public)
+    check_text(where, "env", table.env, known.with_secrets)
     _relative(where, "expect_files", table.expect_files)
     if table.command and not table.command[0]:
         refuse(where, "`command` starts with an empty word")
@@ -181,7 +188,9 @@ def _process(plan: Plan, where: str, table: Child | Step, public: set[str]) -> N
 _RESERVED = ("PROBE_ROOT", "PROBE_SOCKET")
 
 
-def _allowance(plan: Plan, where: str, allow: Allow, names: list[str], static: set[str]) -> None:
+def _allowance(
+    where: str, allow: Allow, names: set[str], static: set[str], ports: set[str]
+) -> None:
     if len(allow.kinds) != 1:
         kinds = ", ".join(f"`{kind}`" for kind in get_args(AllowanceKind))
         refuse(where, f"an allowance needs exactly one of {kinds}")
@@ -201,8 +210,7 @@ def _allowance(plan: Plan, where: str, allow: Allow, names: list[str], static: s
     elif not (value in names if kind == "listen" else value.startswith("@")):
         from probe.observe.addresses import split_pattern
 
-        assigned = {f"port.{n}" for n, child in plan.children.items() if is_assigned(n, child)}
-        check_text(where, kind, value, assigned)
+        check_text(where, kind, value, ports)
         try:
             split_pattern(re.sub(r"\{port\.[^}]*\}", "1", value))
         except ValueError:
@@ -216,6 +224,7 @@ def _files(plan: Plan, known: set[str]) -> None:
     for path in plan.keep:
         if not all(map(is_name, in_root(path).split("/"))):
             refuse("the top level", f"`keep` is published, so {path!r} needs plain names")
+    static = known - {"root"}
     for number, fixture in enumerate(plan.fixtures, 1):
         where = f"[fixtures #{number}]"
         if (fixture.source is None) == (fixture.text is None):
@@ -223,14 +232,17 @@ def _files(plan: Plan, known: set[str]) -> None:
         _relative(where, "to", [fixture.to])
         if in_root(fixture.to).split("/")[0] in (layout.WIRES, layout.SHM):
             refuse(where, "`to` names a folder that the probe keeps for itself")
-        check_text(where, "from", fixture.source, known - {"root"})
-        for name, actor in plan.actors.items():
-            if any(fnmatchcase(in_root(fixture.to), in_root(p)) for p in actor.expect_files):
-                refuse(where, f"`to` would meet the `expect_files` of {name} before anything ran")
+        check_text(where, "from", fixture.source, static)
         check_text(where, "text", fixture.text, known)
-    for first, second in combinations((in_root(fixture.to) for fixture in plan.fixtures), 2):
-        if overlap(first, second):
-            refuse("[fixtures]", f"`to` = {first!r} and {second!r} overlap")
+    targets = [in_root(fixture.to) for fixture in plan.fixtures]
+    index = path_sets.GlobIndex(targets)
+    for name, actor in plan.actors.items():
+        for pattern in actor.expect_files:
+            if met := index.match(in_root(pattern)):
+                where = f"[fixtures #{targets.index(met) + 1}]"
+                refuse(where, f"`to` would meet the `expect_files` of {name} before anything ran")
+    if pair := path_sets.overlapping(targets):
+        refuse("[fixtures]", f"`to` = {pair[0]!r} and {pair[1]!r} overlap")
 
 
 def _relative(where: str, key: str, paths: Any) -> None:

@@ -27,7 +27,7 @@ def nearest(word: str, choices: list[str]) -> str:
     """A clause that suggests the closest choice."""
     import difflib
 
-    close = difflib.get_close_matches(word, choices, n=1, cutoff=0)
+    close = difflib.get_close_matches(word[:80], choices, n=1, cutoff=0)
     return f"; the nearest is `{close[0]}`" if close else ""
 
 
