@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 import shutil
 import sys
 from collections.abc import Iterator
@@ -76,6 +77,11 @@ def _notes(loaded: Loaded) -> Iterator[str]:
             yield f"{name} runs `{missing}`, which is missing or not executable here."
         if table.command and (warning := caution(table.command)):
             yield f"{name}: {warning}"
+    if empty := [name for name, value in plan.vars.items() if not value]:
+        yield f"[vars] has no value for {', '.join(empty)}; `run --var NAME=VALUE` gives one."
+    for number, allow in enumerate(plan.allow, 1):
+        if re.fullmatch(r"(?i)\W*((todo|tbd|fixme|why)\W*)?", allow.reason):
+            yield f"[allow #{number}] has a placeholder as its `reason`; say why, for the receipt."
     if not plan.steps and not any(child.expect_files for child in plan.children.values()):
         yield "with no step and no `expect_files`, a stack that does nothing would pass."
 

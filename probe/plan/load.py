@@ -2,6 +2,8 @@
 
 import hashlib
 import os
+import re
+import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -17,6 +19,9 @@ from receipts.fields import is_name
 MAX_BYTES = 1024 * 1024
 WRAPPED = "command"
 
+_CLIENT_KEY = r'mcpServers"|mcp_servers\b|"(servers|context_servers|mcp|command)"\s*:'
+_PLAN_KEY = r"(?m)^[ \t]*(version[ \t]*=|\[+(children|steps)\b)"
+
 
 def load(
     path: str | os.PathLike[str],
@@ -29,12 +34,12 @@ def load(
 
     `variables` are the values that a verb gives its own bundled plan.
     """
-    data = jsonio.read_bytes(os.fspath(path), MAX_BYTES)
+    data = _read(os.fspath(path))
     digest = hashlib.sha256(data).hexdigest()
     try:
         if sha256 is not None and sha256.lower() != digest:
             raise InputError(f"its SHA-256 is {digest}, not the --plan-sha256; review it again")
-        plan = parse(jsonio.decode_text(data))
+        plan = _parse_file(os.fspath(path), jsonio.decode_text(data))
         plan.vars.update(variables or {})
         overrides.apply(plan)
         _validate(plan, allow_remote)
@@ -46,6 +51,30 @@ def load(
 
 def parse(text: str) -> Plan:
     return shape.convert(toml_text.parse(text))
+
+
+def _read(path: str) -> bytes:
+    try:
+        return jsonio.read_bytes(path, MAX_BYTES)
+    except InputError as error:
+        # Claude Code's `~/.claude.json` is often larger than a plan may be.
+        if path.endswith(".json") and os.path.isfile(path) and os.access(path, os.R_OK):
+            raise InputError(f"{error}; {_init_hint(path)}") from None
+        raise
+
+
+def _parse_file(path: str, text: str) -> Plan:
+    try:
+        return parse(text)
+    except InputError:
+        if re.search(_CLIENT_KEY, text) and not re.search(_PLAN_KEY, text):
+            problem = "this looks like an MCP client's configuration, not a plan"
+            raise InputError(f"{problem}; {_init_hint(path)}") from None
+        raise
+
+
+def _init_hint(path: str) -> str:
+    return f"to write a plan from it: genesis-probe init {shlex.quote(path)}"
 
 
 def from_command(

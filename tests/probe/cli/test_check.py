@@ -2,7 +2,7 @@ import hashlib
 
 import pytest
 
-from tests.support.plans import allow, child, step
+from tests.support.plans import allow, child, step, table
 
 HEAD = 'version = 1\nname = "test"\n'
 
@@ -49,3 +49,28 @@ def test_what_a_run_would_lack_is_a_note(world):
     assert not [name for name in "cef" if f"Note: {name} runs" in outcome.stdout]
     short = world.cli("check", "plan.toml", env={"KEY": "Zebra"}).stdout
     assert "KEY must have 8" in short and "Zebra" not in short
+
+
+@pytest.mark.parametrize(("reason", "noted"), [("...", True), ("TODO", True), ("a helper", False)])
+def test_a_placeholder_as_a_reason_is_a_note(world, reason, noted):
+    allowance = table("[[allow]]", linger="step-1", reason=reason)
+    world.write("plan.toml", HEAD + step(command=["true"]) + allowance)
+    outcome = world.cli("check", "plan.toml")
+    assert (outcome.status, "[allow #1] has a placeholder" in outcome.stdout) == (0, noted)
+
+
+@pytest.mark.parametrize(
+    ("verb", "name", "text", "hinted"),
+    [
+        ("run", ".mcp.json", '{"mcpServers": {"a": {"command": "x"}}}', True),
+        ("check", "mcp.json", '// mine\n{"servers": {}}', True),
+        ("check", "config.toml", 'model = "m"\n[mcp_servers.a]\ncommand = "x"', True),
+        ("check", ".claude.json", '{"history": "' + "a" * 2**20 + '"}', True),
+        ("check", "plan.toml", HEAD + step(comand=["grep", "mcp_servers"]), False),
+    ],
+    ids=["claude", "vscode", "codex", "large", "a plan"],
+)
+def test_a_clients_configuration_gets_a_hint_of_init(world, verb, name, text, hinted):
+    world.write(name, text)
+    outcome = world.cli(verb, name)
+    assert (outcome.status, f"genesis-probe init {name}" in outcome.stderr) == (2, hinted), outcome
