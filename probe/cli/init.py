@@ -11,9 +11,11 @@ from pathlib import Path
 from probe.escaping import printable
 from probe.plan import load, rules
 from probe.plan.binding import bind
-from probe.plan.model import Loaded
-from probe.starter import mcp_json
-from probe.starter.draft import Draft, Program, plain_name, unique
+from probe.plan.model import MAX_CHILDREN, Loaded
+from probe.starter import client_config
+from probe.starter.client_config import Server
+from probe.starter.draft import Draft
+from probe.starter.ledger import Namer, plain_name
 from probe.starter.render import Outline, render
 from receipts.errors import InputError
 from receipts.store import store_folder
@@ -24,9 +26,17 @@ _VARIABLE = r"[A-Za-z_][A-Za-z0-9_]{0,63}"
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.usage = "%(prog)s [flags] [MCP.json]\n       %(prog)s [flags] -- COMMAND..."
-    parser.epilog = "It never overwrites a file, and leaves out any value that may be a secret."
+    parser.epilog = (
+        "It never overwrites a file. It leaves out each credential that it finds, and lists what "
+        "it copied that may still hold one."
+    )
     add = parser.add_argument
-    add("source", nargs="*", metavar="MCP.json", help=f"the servers; {DEFAULT_SOURCE} by default")
+    add(
+        "source",
+        nargs="*",
+        metavar="MCP.json",
+        help=f"an MCP client's configuration, JSON or TOML; {DEFAULT_SOURCE} by default",
+    )
     add(
         "-o",
         "--output",
@@ -80,13 +90,17 @@ def _from_command(arguments: argparse.Namespace, here: str, folder: str) -> Outl
         raise InputError("name an .mcp.json, or put a command after `--`, but not both")
     if not all(re.fullmatch(_VARIABLE, name) for name in arguments.secret):
         raise InputError("--secret takes the name of a variable, not its value")
-    secrets = {name: f"{{secret.{draft.supply(name).name}}}" for name in arguments.secret}
-    program = draft.program("server" if arguments.mcp else load.WRAPPED, words, env)
+    secrets = {name: f"{{secret.{draft.ledger.supply(name).name}}}" for name in arguments.secret}
+    values = {name: (value,) for name, value in env.items()}
+    server = Server(
+        "server" if arguments.mcp else load.WRAPPED, here, tuple((word,) for word in words), values
+    )
+    program = draft.program(server.name, server)
     # As in `run --env`, a value that was typed here may use the placeholder.
-    values = {name: value.replace("{{root}}", "{root}") for name, value in program.env.items()}
-    programs = [program._replace(env=values | secrets)]
-    name = plain_name(os.path.basename(here), "plan")
-    return Outline(name, draft.secrets, *((programs, []) if arguments.mcp else ([], programs)))
+    env = {name: value.replace("{{root}}", "{root}") for name, value in program.env.items()}
+    programs = [program._replace(env=env | secrets)]
+    servers, steps = (programs, []) if arguments.mcp else ([], programs)
+    return Outline(plain_name(os.path.basename(here), "plan"), draft.ledger.secrets, servers, steps)
 
 
 def _assignment(word: str) -> tuple[str, str]:
@@ -101,33 +115,48 @@ def _from_file(arguments: argparse.Namespace, here: str, folder: str) -> Outline
         raise InputError("--mcp, --env and --secret go only with `-- COMMAND`")
     if len(arguments.source) > 1 or not (arguments.source or os.path.lexists(DEFAULT_SOURCE)):
         raise InputError("name one .mcp.json, or put a command after `--`: init -- pytest -q")
-    source = Path(here, *arguments.source or [DEFAULT_SOURCE])
-    servers = _chosen(mcp_json.read(Path(*arguments.source or [DEFAULT_SOURCE])), arguments.server)
-    project = str(mcp_json.project_of(source))
-    draft, remarks = Draft(project, folder, os.environ), []
-    programs: dict[str, Program] = {}
-    for server in servers:
-        draft.learn(server.command, server.env)
-    for server in servers:
-        name = unique(plain_name(server.name, "server"), programs)
-        if server.left_out:
-            remarks.append(f"The server {name} is left out: {server.left_out}.")
-            continue
-        programs[name] = draft.program(name, server.command, server.env, server.cwd, True)
-        if server.env_file:
-            programs[name].notes.append("Its `envFile` was not read; add its variables to `env`.")
-    if not programs:
-        raise InputError(f"{source.name} has no server that a plan could start. {remarks[0]}")
-    name = plain_name(os.path.basename(project), "plan")
-    return Outline(name, draft.secrets, list(programs.values()), [], remarks=remarks)
+    source = Path(*arguments.source or [DEFAULT_SOURCE])
+    config = client_config.read(source, here)
+    draft, namer = Draft(config.project, folder, os.environ), Namer()
+    servers = _chosen(config.servers, arguments.server)
+    started = [server for server in servers if not server.left_out]
+    remarks = [
+        f"The server {plain_name(server.name, 'server')} is left out: {server.left_out}."
+        for server in servers
+        if server.left_out
+    ]
+    if not started:
+        reasons = " ".join(remarks[:5])
+        raise InputError(f"{source.name} has no server that a plan could start. {reasons}")
+    _refuse_too_much(started)
+    for server in started:
+        draft.learn(server)
+    programs = [draft.program(namer.take(plain_name(s.name, "server")), s) for s in started]
+    blanks = [blank.name for blank in draft.ledger.blanks.values()]
+    name = plain_name(os.path.basename(config.project), "plan")
+    return Outline(name, draft.ledger.secrets, programs, [], remarks=remarks, blanks=blanks)
 
 
-def _chosen(servers: list[mcp_json.Server], names: list[str]) -> list[mcp_json.Server]:
-    known = [server.name for server in servers]
+def _chosen(servers: list[Server], names: list[str]) -> list[Server]:
+    """Another project's server is taken only by name, and only if none here has that name."""
+    known = dict.fromkeys(server.name for server in servers)
     for name in names:
         if name not in known:
             raise InputError(f"--server {name}: the file has only {', '.join(known)}")
-    return [server for server in servers if not names or server.name in names]
+    if not names:
+        reason = "it belongs to another project; run `init` there, or name it with --server"
+        return [s._replace(left_out=s.left_out or reason) if s.elsewhere else s for s in servers]
+    local = {server.name for server in servers if not server.elsewhere}
+    return [s for s in servers if s.name in names and not (s.elsewhere and s.name in local)]
+
+
+def _refuse_too_much(servers: list[Server]) -> None:
+    """Refuse what cannot fit in a plan before the slow search for credentials."""
+    templates = (one for server in servers for one in (*server.command, *server.env.values()))
+    size = sum(len(part) if isinstance(part, str) else 1 for one in templates for part in one)
+    if len(servers) > MAX_CHILDREN or size > load.MAX_BYTES:
+        limit = f"a plan's limit of {MAX_CHILDREN} children or 1 MiB"
+        raise InputError(f"these servers pass {limit}; choose some with --server NAME")
 
 
 def _portable(path: str) -> str:
@@ -168,7 +197,9 @@ def _last_words(outline: Outline, target: Path | None) -> Iterator[str]:
     yield from (f"  {remark}" for remark in outline.remarks)
     for program in (*outline.servers, *outline.steps):
         yield from (f"  {program.name}: {note}" for note in program.notes)
-    if supplied := [name for name, given in outline.secrets.items() if given]:
+    if supplied := [variable for variable in outline.secrets.values() if variable]:
         yield f"  Set before a run: {', '.join(supplied)}."
+    if outline.blanks:
+        yield f"  Fill in under [vars], or give with --var: {', '.join(outline.blanks)}."
     if made_up := [name for name, given in outline.secrets.items() if not given]:
         yield f"  Not copied, as they may be secrets: {', '.join(made_up)}. A run makes them up."

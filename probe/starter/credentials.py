@@ -1,47 +1,63 @@
-"""Telling what may be copied into a plan from what may be a secret. No I/O.
+"""Finds the credentials in a command's words and in a variable's value. No I/O.
 
-A variable's value is copied only if it is plainly a setting, because a secret can have any name.
-A command's words cannot be treated so; there, secrets are known by their context and shape.
+A credential is known by its name, its context or its shape, and only that part of a text is
+taken. A variable can have any name, so a value with no recognisable form is taken as well.
 """
 
+import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+import orjson
+
 from probe.secrets.forms import MIN_LENGTH
+from probe.starter import names
 from receipts.privacy import holds_credential
 
-_SECRET_NAME = re.compile(
-    r"token|secret|passw|passphrase|credential|bearer|cookie|api_?key|authorization|webhook"
-    r"|(^|_)(keys?|pass|pwd?|pin|pat|auth|jwt|sig|signature|salt|dsn|otp|creds?)($|_)"
+#: Stands for a reference, such as `${NAME}`, in a text. No real word or value can hold it.
+GAP = "\0"
+
+SWITCH = re.compile(r"(?i)|true|false|yes|no|on|off|none|null|[\d,]{1,3}")
+_SCHEME = re.compile(r"(?i)((bearer|basic|token) +(?=\S))?")
+_FILE = re.compile(
+    r"(~|\.\.?|\0)/[^+=]*|(/|[A-Z]:\\)?[\w./\\ -]+\.(json|pem|crt|p12|txt|ya?ml)|/[\w./-]+\.key"
 )
-#: These hold a fact about a secret, such as where it is, and not the secret.
-_ABOUT_A_SECRET = re.compile(
-    r"_(file|path|dir|name|type|mode|method|env|var|limit|count|ttl|enabled|stdin)$"
-    r"|^(no|max|min|use|skip|disable|enable|require)_|tokenizer"
-)
-_SETTING_NAME = re.compile(
-    r"(^|_)(env|environment|level|mode|region|zone|tz|timezone|lang|locale|host|hostname|format"
-    r"|model|transport|encoding|debug|options|opts|addopts|version|timeout|file|path|dir|folder"
-    r"|root|home|pythonpath)$"
-)
-#: A path, a URL, a file's name or an address. Base64 may start with a slash, but not like these.
-_PLAIN_VALUE = re.compile(
-    r"(~|\.\.?|\{\w+\}|/[a-z][a-z0-9_.-]{1,15}|/[A-Z][a-z]{3,15})(/[^+=]*)?"
-    r"|[a-z][a-z0-9+.-]*://\S*|(\d{1,3}(\.\d{1,3}){3}|localhost)(:\d+)?"
+#: A path, an address, a file's name or a date. Base64 may start with a slash, but not like these.
+_PLAIN = re.compile(
+    r"(~|\.\.?|\0|\{\w+\}|/[a-z][a-z0-9_.-]{1,15}|/[A-Z][a-z]{3,15})(/[^+=]*)?|[A-Z]:[\\/].*"
+    r"|[a-z][a-z0-9+.:-]{0,32}://\S*|(\d{1,3}(\.\d{1,3}){3}|localhost)(:\d+)?|\d{4}-\d\d-\d\d"
     r"|[\w-]+(/[\w.-]+)*\.(jsonl?|db|sqlite3?|txt|log|ya?ml|toml|ini|csv|md|[cm]?js|py)"
+    r"|([\w.+-]+@)?([a-z][a-z-]*\d?\.)+(com|org|net|io|dev|ai|local|internal|test)(:\d+)?"
 )
-_SWITCH = re.compile(r"(?i)|true|false|yes|no|on|off|none|[\d,]{1,3}")
+#: A list of options, or a connection string: each part can be judged by its own name.
+_STRUCTURED = re.compile(
+    r"--?[A-Za-z]\S* +-|--[a-z][a-z-]+(=|$)|-X[a-z]|-D[a-z][\w.]*="
+    r"|[A-Za-z][\w ]{0,30}=([^;=]+; ?|[^\s=]+ )[A-Za-z][\w ]{0,30}="
+    r"|[\w.-]+:\S+@(tcp|unix)\("
+)
 _NAMED = re.compile(
-    r"""(?<![\w.-])(?P<name>[\w.-]{1,64})(?P<link>["']?[ ]?[:=][ ]?|[ ])"""
-    r"""(?=(?P<quote>["']?)(?P<scheme>(?i:bearer|basic|token)[ ])?(?P<rest>.{1,16384}))""",
-    re.DOTALL,
+    r"""(?<![\w.-])(?P<name>[\w.-]{1,64})(?P<link>\\?["']?[ ]?[:=][ ]?|[ ])(?P<quote>\\?["']|)"""
 )
-_USERINFO = re.compile(r"://(?:[^/:@\s]{0,256}:(?!\d+/)(\S{1,4096})|([^/:@\s]{16,4096}))@")
+_URL_PASSWORD = re.compile(
+    r"://(?:[^/:@\s]{0,256}:(?!\d+[/?])((?:(?!://)\S){1,4096})|([^/:@\s]{16,4096}))@"
+)
+#: `user:password@host` with no scheme, as Go's MySQL driver has it, and Oracle's `user/password@`.
+_BARE_PASSWORD = re.compile(
+    r"(?:(?<![^\s=])(?!(?:npm|jsr|github|git|mailto|file):)[\w.\0-]{1,64}:(?!//|oracle:)"
+    r"|:thin:\w{1,64}/)(\S{1,256})@(?!sha256:)(?=\w*\(|/|localhost|\0|[\w.-]{1,255}(?::\d|/))"
+)
+_WEBHOOK = re.compile(r"(?i)https?://\S{0,256}?hooks?[./](?:[\w.@-]{1,256}/){1,8}([\w-]{12,})")
+_JOINED_PASSWORD = re.compile(r"(?<!\S)-p(?![\d.:,-]+(?:/\w+)?(?!\S))([^\s=]\S*)")
 _LONG_WORD = re.compile(r"[A-Za-z0-9_+-]{16,}={0,2}")
 _UUID = re.compile(r"(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-_WHOLE_TOKEN = re.compile(r"eyJ[\w-]{8,}\.[\w.-]+|-----BEGIN .*", re.DOTALL)
+_WHOLE_TOKEN = re.compile(
+    r"(?<![\w-])eyJ[\w-]{8,}\.[\w.-]+|-----BEGIN .*?(-----END [A-Z ]{1,40}-----|\Z)", re.DOTALL
+)
 _PIN = re.compile(r"(@|#|sha\d+[:-]|commit/|rev=)$")
+_JSON_TOKEN = re.compile(r'"([^"\\]*(?:\\.[^"\\]*)*)"(\s*:)?|(-?\d[\d.]*|\0)|[][{}]')
+#: Programs whose `-p` takes a password.
+_PASSWORD_PROGRAMS = ("mysql", "mariadb", "mongo", "sshpass")
 
 
 class Span(NamedTuple):
@@ -49,33 +65,96 @@ class Span(NamedTuple):
     end: int
     #: What the text calls it, if anything.
     name: str
-
-
-def names_a_secret(name: str) -> bool:
-    words = _snake(name)
-    return bool(_SECRET_NAME.search(words)) and not _ABOUT_A_SECRET.search(words)
+    #: Nothing says that it is a secret, but nothing shows what else it is.
+    guessed: bool = False
 
 
 def in_value(name: str, value: str) -> list[Span]:
-    """The parts of a variable's value that must not be copied."""
-    if _SWITCH.fullmatch(value):
-        return []
-    plain = len(value) < MIN_LENGTH or _PLAIN_VALUE.fullmatch(value)
-    if names_a_secret(name) or not (plain or _SETTING_NAME.search(_snake(name))):
-        return [Span(0, len(value), name)]
+    """The parts of a variable's value that must not be copied, in order and apart."""
+    if names.is_secret(name):
+        return in_secret(name, value)
+    plain = len(value) < MIN_LENGTH or _PLAIN.fullmatch(value) or names.is_setting(name)
+    if not (plain or _STRUCTURED.match(value) or _is_json(value)):
+        return [Span(_after_scheme(value, 0), len(value), name, guessed=True)]
     return [span._replace(name=span.name or name) for span in in_word(value)]
 
 
+def in_command(words: Sequence[str]) -> list[list[Span]]:
+    """The parts of each word that must not be copied."""
+    takes_password = os.path.basename(words[0]).startswith(_PASSWORD_PROGRAMS)
+    has_user = bool(re.search(r" -u ?[A-Za-z_]\w*( |$)", " ".join(words)))
+    found = []
+    for before, word in zip(["", *words], words, strict=False):
+        if (takes_password or has_user) and _JOINED_PASSWORD.fullmatch(word):
+            found.append([Span(2, len(word), "password")])
+        elif before == "-p" and not word.startswith("-") and (takes_password or _is_mixed(word)):
+            found.append([Span(0, len(word), "password")])
+        else:
+            found.append(in_word(word, before))
+    return found
+
+
 def in_word(word: str, before: str = "") -> list[Span]:
-    """The parts of a command's word that must not be copied, in order and apart."""
+    """The parts of one word that must not be copied, in order and apart."""
     flag = re.fullmatch(r"--?([\w-]+)", before)
-    if flag and not re.fullmatch(r"--.*|-[a-zA-Z]{0,3}", word) and not _SWITCH.fullmatch(word):
-        if names_a_secret(flag[1]):
-            return [Span(0, len(word), flag[1])]
-        if flag[1] in ("u", "user") and ":" in word:
-            return [Span(word.index(":") + 1, len(word), "password")]
+    is_value = not re.fullmatch(r"--.*|-[a-zA-Z]{0,3}", word)
+    if flag and is_value and names.is_secret(flag[1]):
+        return in_secret(flag[1], word)
+    user_flag = "" if before in ("-u", "--user", "-user") else r"(?:-u(?=\w+:)|--user=)"
+    if login := re.fullmatch(rf"(?!\d+:\d+$){user_flag}[^:]*:(.+)", word, re.DOTALL):
+        return [Span(*login.span(1), "password")]
+    flag_end = joined.end() if (joined := re.match(r"--[\w-]+=", word)) else 0
+    if _is_json(word[flag_end:]) and not names.is_secret(word[:flag_end]):
+        return list(_in_json(word, flag_end, strict=False))
+    return _apart(_suspects(word, script=before in ("-c", "-lc")))
+
+
+def in_secret(name: str, value: str) -> list[Span]:
+    """A value that is named like a secret may still be a file's name, or have plain parts."""
+    if SWITCH.fullmatch(value):
+        return []
+    if _is_json(value):
+        parts = list(_in_json(value, 0, strict=True))
+    elif _FILE.fullmatch(value):
+        return in_word(value)
+    else:
+        parts = in_word(value) if re.match(r"[a-z+]+://|\S+@tcp\(", value) else []
+    named = [span._replace(name=span.name or name) for span in parts]
+    return named or [Span(_after_scheme(value, 0), len(value), name)]
+
+
+def _is_json(text: str) -> bool:
+    if not text.lstrip().startswith(("{", "[")):
+        return False
+    try:
+        orjson.loads(text.replace(GAP, "0"))
+    except orjson.JSONDecodeError:
+        return False
+    return True
+
+
+def _in_json(text: str, start: int, strict: bool) -> Iterator[Span]:
+    """Judge each string by its key. With `strict`, as if it were a variable of that name."""
+    # The key of each open object or list, and then of the value being read.
+    keys = [""]
+    for token in _JSON_TOKEN.finditer(text, start):
+        if token[0] in ("{", "["):
+            keys.append(keys[-1])
+        elif token[0] in ("}", "]"):
+            keys.pop()
+        elif token[2]:
+            keys[-1] = token[1][:64]
+        else:
+            group = 3 if token[3] else 1
+            by_name = strict or names.is_secret(keys[-1]) or names.is_secret(keys[-2])
+            spans = in_value(keys[-1], token[group]) if by_name else _apart(_suspects(token[group]))
+            at = token.start(group)
+            yield from (Span(at + s.start, at + s.end, s.name or keys[-1]) for s in spans)
+
+
+def _apart(suspects: Iterable[Span]) -> list[Span]:
     spans: list[Span] = []
-    for span in sorted(_suspects(word), key=lambda span: (span.start, -span.end)):
+    for span in sorted(suspects, key=lambda span: (span.start, -span.end)):
         if spans and span.start < spans[-1].end:
             spans[-1] = spans[-1]._replace(end=max(span.end, spans[-1].end))
         else:
@@ -83,12 +162,18 @@ def in_word(word: str, before: str = "") -> list[Span]:
     return spans
 
 
-def _suspects(word: str) -> Iterator[Span]:
-    for found in _USERINFO.finditer(word):
+def _suspects(word: str, script: bool = False) -> Iterator[Span]:
+    for found in _URL_PASSWORD.finditer(word):
         yield Span(*found.span(1 if found[1] else 2), "password")
-    for found in _NAMED.finditer(word):
-        if span := _named_value(found):
-            yield span
+    for found in _BARE_PASSWORD.finditer(word):
+        yield Span(*found.span(1), "password")
+    for found in _JOINED_PASSWORD.finditer(word):
+        if _is_mixed(found[1]):
+            yield Span(*found.span(1), "password")
+    for found in _WEBHOOK.finditer(word):
+        if not re.fullmatch("[a-z_-]+", found[1]):
+            yield Span(*found.span(1), "")
+    yield from _named_values(word, script)
     for found in _WHOLE_TOKEN.finditer(word):
         yield Span(*found.span(), "")
     for found in _LONG_WORD.finditer(word):
@@ -97,19 +182,56 @@ def _suspects(word: str) -> Iterator[Span]:
             yield Span(*found.span(), "")
 
 
-def _named_value(found: re.Match[str]) -> Span | None:
+def _named_values(word: str, script: bool) -> Iterator[Span]:
     """As in `token=X`, `"apiKey": "X"`, `Authorization: Bearer X` or, in a script, `--key X`."""
-    name, rest, spaced = found["name"], found["rest"], found["link"] == " "
-    if not names_a_secret(name) or (spaced and not name.startswith("-") and name != "Bearer"):
-        return None
-    if found["link"] == ":" and name.islower() and name.isalpha() and name != "authorization":
-        return None  # A script's name, such as `auth:test`.
-    whole = found.start() == 0 and not spaced and not found["quote"]
-    value = rest if whole else re.split(found["quote"] or r"""[\s&;,"'}]""", rest)[0]
-    # A reference to a variable, a further flag and a test's `file::name` hold no secret.
-    if _SWITCH.fullmatch(value) or re.match(r"\$[{(]?[A-Z_]{2}|--|:|//|\{secret\.", value):
-        return None
-    return Span(found.start("rest"), found.start("rest") + len(value), name)
+    at = 0
+    while found := _NAMED.search(word, at):
+        at = found.end()
+        if not _introduces_a_secret(found["name"], found["link"]):
+            continue
+        start = _after_scheme(word, at)
+        # A reference to a variable, a further flag and a test's `file::name` hold no secret.
+        if re.match(r"\$[{(]?[A-Z_]{2}|--|:|//|\{secret\.", word[start : start + 8]):
+            continue
+        stop = re.compile(_end_of_value(found, script)).search(word, start)
+        at = stop.start() if stop else len(word)
+        if not _FILE.fullmatch(word, start, at) and not SWITCH.fullmatch(word, start, at):
+            yield Span(start, at, found["name"])
+
+
+def _introduces_a_secret(name: str, link: str) -> bool:
+    if link == " " and not name.startswith("-") and name != "Bearer":
+        return False
+    if link == ":" and name.islower() and name.isalpha() and name != "authorization":
+        return False  # A script's name, such as `auth:test`.
+    return names.is_secret(name)
+
+
+def _end_of_value(found: re.Match[str], script: bool) -> str:
+    """A pattern for what ends the value of this name."""
+    name, preceding = found["name"], found.string[found.start() - 1 : found.start()]
+    if found["quote"]:
+        return rf"(?<!\\){re.escape(found['quote'])}"
+    if not preceding and not script and found["link"] != " ":
+        if name.startswith("-"):
+            return r"\s--?[A-Za-z]"
+        is_pair = found["link"] == "=" and not name.isupper()
+        return r"[;&\s] ?[A-Za-z][\w ]{0,30}=|;$" if is_pair else r"\Z"
+    if name.startswith("-"):
+        return r"""\s|[;"'](\s|$)"""
+    return {";": ";", "?": r"""[&#\s"']""", "&": r"""[&#\s"']"""}.get(preceding, r"""[\s&;,"'}]""")
+
+
+def _after_scheme(text: str, start: int) -> int:
+    """Where the credential starts, since the `Bearer ` before it is no part of it."""
+    scheme = _SCHEME.match(text, start)
+    return scheme.end() if scheme else start
+
+
+def _is_mixed(word: str) -> bool:
+    """Whether it has the mix of characters of a password, and is no path, port or version."""
+    kinds = sum(bool(re.search(kind, word)) for kind in ("[a-z]", "[A-Z]", r"\d", "[!#$%^&*]"))
+    return len(word) >= 6 and kinds >= 3 and not re.search(r"[/.:=\s]", word)
 
 
 def _looks_random(word: str) -> bool:
@@ -121,7 +243,3 @@ def _looks_random(word: str) -> bool:
         and 4 * len(re.findall(r"[a-z]+|[A-Z][a-z]+|[A-Z]+|\d+", part)) > len(part) + 4
         for part in re.split("[_-]", word)
     )
-
-
-def _snake(name: str) -> str:
-    return re.sub(r"[\W_]+", "_", re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name)).lower().strip("_")

@@ -1,36 +1,28 @@
-"""Turning commands and variables into a plan's terms, with every secret taken out."""
+"""Turns a server's command and variables into a plan's terms, with every secret taken out."""
 
 import os
 import re
 import shlex
-from collections.abc import Callable, Collection, Mapping, Sequence
-from itertools import pairwise
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from probe.containment import within
 from probe.plan import placeholders
 from probe.secrets.forms import MIN_LENGTH
-from probe.starter import credentials
-from probe.starter.credentials import Span
+from probe.starter import credentials, names, review
+from probe.starter.client_config import Server
+from probe.starter.credentials import GAP, Span
 from probe.starter.launchers import caution
+from probe.starter.ledger import Blank, Hidden, Ledger
+from probe.starter.references import Fixed, Input, Template, Variable
 
-_REFERENCE = re.compile(r"\$\{(?:(env|input):)?([\w.-]+)(?::-([^}]*))?\}")
-_PROJECT = ("workspaceFolder", "workspaceRoot", "CLAUDE_PROJECT_DIR", "CLAUDE_PLUGIN_ROOT", "PWD")
-_SCHEMES = ("Bearer", "bearer", "Basic", "token", "Token", "")
 _IN_ARGUMENTS = (
     "A secret among the arguments is visible to every user of the machine. `sh` fills it in "
     "here; if the program can read a variable instead, let it."
 )
 
-
-class Hidden(NamedTuple):
-    """A secret of the plan, by its name there."""
-
-    name: str
-
-
-#: A word or a value: literal text, and the secrets between.
-Pieces = list[str | Hidden]
+Piece = str | Fixed | Hidden | Blank
 
 
 class Program(NamedTuple):
@@ -39,60 +31,41 @@ class Program(NamedTuple):
     env: dict[str, str]
     cwd: str
     notes: list[str]
+    has_secret_argument: bool
 
 
 class Draft:
-    """`project` is where the programs start, and `folder` where the plan will be."""
+    """`project` is the folder that the plan belongs to, and `folder` where the plan will be."""
 
     def __init__(self, project: str, folder: str, environ: Mapping[str, str]) -> None:
-        #: Each secret, and whether the variable of its name supplies it.
-        self.secrets: dict[str, bool] = {}
+        self.ledger = Ledger(environ)
         self._project, self._folder, self._environ = project, folder, environ
-        self._names: dict[str, str] = {}
-        # A shell has already put these in place of `$TOKEN`.
-        self._exported = {
-            value: name
-            for name, value in environ.items()
-            if len(value) >= MIN_LENGTH and credentials.names_a_secret(name)
-            if name not in ("PWD", "OLDPWD") and name.isidentifier() and not os.path.exists(value)
-        }
 
-    def supply(self, variable: str) -> Hidden:
-        """Make the variable a secret, whatever it is called."""
-        if len(value := self._environ.get(variable, "")) >= MIN_LENGTH:
-            self._exported[value] = variable
-        name = unique(variable, [name for name, supplied in self.secrets.items() if not supplied])
-        self.secrets[name] = True
-        return Hidden(name)
-
-    def learn(self, command: Sequence[str], env: Mapping[str, str]) -> None:
+    def learn(self, server: Server) -> None:
         """Note a server's secrets early: another may hold the same value with no telling name."""
-        texts = [(value, credentials.in_value(name, value)) for name, value in env.items()]
-        texts += [(word, credentials.in_word(word, before)) for before, word in pairwise(command)]
-        for text, spans in texts:
-            for start, end, name in () if _REFERENCE.search(text) else spans:
-                if credentials.names_a_secret(name):
-                    self._stand_in(name, text[start:end])
+        words, values = self._spans(server)
+        for template, spans in (*values.values(), *words):
+            text = _outline(template)
+            for start, end, name, _ in spans:
+                if names.is_secret(name) and GAP not in text[start:end]:
+                    self.ledger.hide(name, text[start:end])
 
-    def program(
-        self,
-        name: str,
-        command: Sequence[str],
-        env: Mapping[str, str],
-        cwd: str | None = None,
-        references: bool = False,
-    ) -> Program:
-        """With `references`, `${NAME}` means what it does in an MCP client's configuration."""
-        values = {key: self._value(key, value, references) for key, value in env.items()}
-        words = [self._word(word, before, references) for before, word in pairwise(["", *command])]
+    def program(self, name: str, server: Server) -> Program:
+        found_words, found_values = self._spans(server)
+        values = {key: list(self._cut(*found)) for key, found in found_values.items()}
+        words = [list(self._cut(*found)) for found in found_words]
+        command = list(map(self._join, words))
+        env = {key: self._join(pieces) for key, pieces in values.items()}
         notes = [text for text in [caution(command)] if text]
-        variables = {key: self._join(pieces) for key, pieces in values.items()}
-        folder = self.path(self._resolve(cwd or "", references))
-        hidden = [piece.name for word in words for piece in word if isinstance(piece, Hidden)]
-        if not hidden:
-            return Program(name, list(map(self._join, words)), variables, folder, notes)
-        variables |= {secret: f"{{secret.{secret}}}" for secret in hidden}
-        return Program(name, self._through_shell(words), variables, folder, [*notes, _IN_ARGUMENTS])
+        if in_arguments := any(isinstance(piece, Hidden) for word in words for piece in word):
+            command = self._through_shell(words, env)
+            notes.append(_IN_ARGUMENTS)
+        if server.env_file:
+            notes.append("Its `envFile` was not read; add its variables to `env`.")
+        copied = {key: _outline(pieces) for key, pieces in values.items()}
+        if doubts := ", ".join(review.doubtful(list(map(_outline, words)), copied)):
+            notes.append(f"Review what was copied and may still hold a secret: {doubts}.")
+        return Program(name, command, env, self._cwd(server), notes, in_arguments)
 
     def path(self, text: str) -> str:
         """A path that starts at the project, as the plan should spell it."""
@@ -102,95 +75,102 @@ class Draft:
         relative = placeholders.escape(os.path.relpath(path, self._folder))
         return "{plan_dir}" if relative == "." else f"{{plan_dir}}/{relative}"
 
-    def _value(self, name: str, value: str, references: bool) -> Pieces:
-        if references and _REFERENCE.search(value):
-            secret = credentials.names_a_secret(name)
-            return self._around(value, secret, lambda text: self._fragment(name, text))
-        return self._cut(value, credentials.in_value(name, value))
+    def _spans(
+        self, server: Server
+    ) -> tuple[list[tuple[Template, list[Span]]], dict[str, tuple[Template, list[Span]]]]:
+        """Each word and each variable's value, with the credentials in its outline."""
+        command = [self._keep_own_variables(word, server) for word in server.command]
+        texts = list(map(_outline, command))
+        found = credentials.in_command(texts) if texts else []
+        words = [
+            (word, [] if spans and os.path.exists(os.path.join(server.project, text)) else spans)
+            for word, text, spans in zip(command, texts, found, strict=True)
+        ]
+        passed = [
+            name for name in server.forwarded if name in self._environ or names.is_secret(name)
+        ]
+        env: dict[str, Template] = {name: (Variable(name, ""),) for name in passed}
+        env.update(server.env)
+        return words, {k: (v, credentials.in_value(k, _outline(v))) for k, v in env.items()}
 
-    def _fragment(self, name: str, text: str) -> list[Span]:
-        """For the text beside a reference: a scheme, a separator or the rest of a path is plain."""
-        if re.fullmatch(r"(?i)(bearer|basic|token) |\W*", text):
-            return []
-        plain = re.match(r"\W?/|@|\w+://", text) and not credentials.names_a_secret(name)
-        return credentials.in_word(text) if plain else credentials.in_value(name, text)
+    def _keep_own_variables(self, word: Template, server: Server) -> Template:
+        """Leave `${NAME}` alone if only the server's `env` sets it: `mcp-remote` fills it in."""
 
-    def _word(self, word: str, before: str, references: bool) -> Pieces:
-        if references and _REFERENCE.search(word):
-            secret = bool(credentials.in_word(_REFERENCE.sub("value", word), before))
-            return self._around(word, secret, credentials.in_word)
-        exists = word and os.path.exists(os.path.join(self._project, word))
-        return self._cut(word, [] if exists else credentials.in_word(word, before))
+        def is_own(part: Variable) -> bool:
+            is_set = part.default is not None or part.name in self._environ
+            return not is_set and part not in server.env.get(part.name, [part])
 
-    def _around(self, text: str, secret: bool, find: Callable[[str], list[Span]]) -> Pieces:
-        """`secret`: the context says that whatever is referred to is one."""
-        pieces: Pieces = []
-        at = 0
-        for found in (*_REFERENCE.finditer(text), None):
-            between = text[at : found.start() if found else None]
-            # `Authorization: Bearer ` names a secret, but the reference after it is the secret.
-            spans = [s for s in find(between) if between[s.start : s.end].strip() not in _SCHEMES]
-            pieces += self._cut(between, spans)
-            if found:
-                pieces += self._referred(found, secret)
-                at = found.end()
-        if not all(isinstance(piece, str) for piece in pieces):
-            return pieces
-        return ["".join(map(str, pieces))]
-
-    def _referred(self, found: re.Match[str], secret: bool) -> Pieces:
-        kind, name, default = found.groups()
-        if name in _PROJECT:
-            return [self._project]
-        if name in ("HOME", "userHome"):
-            return [os.path.expanduser("~")]
-        if kind == "input" or not name.isidentifier():
-            return [self._stand_in(name, found[0])]
-        value = self._environ.get(name) or default
-        if value is None:
-            return [self.supply(name)]
-        spans = (
-            [Span(0, len(value), name)] if secret and value else credentials.in_value(name, value)
+        return tuple(
+            Fixed(f"${{{part.name}}}") if isinstance(part, Variable) and is_own(part) else part
+            for part in word
         )
-        if spans and self._environ.get(name):
-            return [self.supply(name)]
-        return self._cut(value, spans)
 
-    def _resolve(self, text: str, references: bool) -> str:
-        def plain(found: re.Match[str]) -> str:
-            return "".join(
-                p if isinstance(p, str) else found[2] for p in self._referred(found, False)
-            )
+    def _cut(self, template: Template, spans: list[Span]) -> Iterator[Piece]:
+        """Hide the text in each span, and fill in each reference."""
+        text = _outline(template)
+        references = (part for part in template if not isinstance(part, str))
+        for start, end, span in _stretches(len(text), spans):
+            for part in filter(None, re.split(f"({GAP})", text[start:end])):
+                if part == GAP:
+                    yield from self._fill(next(references), bool(span and not span.guessed))
+                elif span and (len(part) == end - start or _is_secret_beside_a_gap(part, span)):
+                    yield self.ledger.hide(span.name, part)
+                else:
+                    yield from self._hide_known(part)
 
-        return _REFERENCE.sub(plain, text) if references else text
+    def _hide_known(self, text: str) -> Iterator[Piece]:
+        for start, end, span in _stretches(len(text), list(self.ledger.known_in(text))):
+            yield self.ledger.hide("", text[start:end]) if span else text[start:end]
 
-    def _cut(self, text: str, spans: list[Span]) -> Pieces:
-        known = sorted({*self._exported, *self._names}, key=len, reverse=True)
-        for value in (value for value in known if len(value) >= MIN_LENGTH):
-            for found in re.finditer(re.escape(value), text):
-                if all(s.end <= found.start() or found.end() <= s.start for s in spans):
-                    spans = [*spans, Span(*found.span(), "")]
-        pieces: Pieces = []
-        at = 0
-        for start, end, name in sorted(spans):
-            pieces += [text[at:start], self._stand_in(name, text[start:end])]
-            at = end
-        return [piece for piece in (*pieces, text[at:]) if piece != ""]
+    def _fill(self, reference: Variable | Input | Fixed, secret: bool) -> Iterable[Piece]:
+        """`secret`: the text around the reference says that it stands for one."""
+        if isinstance(reference, Fixed):
+            return [reference]
+        secret = secret or names.is_secret(reference.name)
+        if isinstance(reference, Input):
+            return self._fill_input(reference, secret)
+        name, default = reference
+        find = credentials.in_secret if secret else credentials.in_value
+        if value := self._environ.get(name):
+            return [self.ledger.supply(name)] if find(name, value) else self._hide_known(value)
+        if default is None:
+            is_setting = names.is_setting(name) and not secret
+            return [self.ledger.blank(name) if is_setting else self.ledger.supply(name)]
+        if secret and not default:
+            # The client starts the server without this variable, so a run must not need it.
+            return [self.ledger.hide(name, GAP + name)]
+        return self._cut((default,), find(name, default))
 
-    def _stand_in(self, label: str, value: str) -> Hidden:
-        if value in self._exported:
-            return self.supply(self._exported[value])
-        if value not in self._names:
-            name = re.sub(r"[^A-Za-z0-9]+", "_", label).strip("_").upper()[:56]
-            usable = name[:1].isalpha() and not credentials.in_word(label)
-            self._names[value] = unique(name if usable else "SECRET", self.secrets)
-            self.secrets[self._names[value]] = False
-        return Hidden(self._names[value])
+    def _fill_input(self, asked: Input, secret: bool) -> Iterable[Piece]:
+        name, default, password = asked
+        if password or (secret and not default):
+            return [self.ledger.hide(name, default or GAP + name)]
+        if default is None:
+            return [self.ledger.blank(name)]
+        spans = credentials.in_secret(name, default) if secret else credentials.in_word(default)
+        return self._cut((default,), spans)
 
-    def _join(self, pieces: Pieces) -> str:
-        return "".join(
-            self._literal(p) if isinstance(p, str) else f"{{secret.{p.name}}}" for p in pieces
-        )
+    def _cwd(self, server: Server) -> str:
+        pieces: list[Piece] = []
+        for part in server.cwd:
+            if isinstance(part, str | Fixed):
+                pieces.append(part)
+                continue
+            is_readable = isinstance(part, Variable) and not names.is_secret(part.name)
+            value = (self._environ.get(part.name) if is_readable else None) or part.default
+            pieces.append(self.ledger.blank(part.name) if value is None else value)
+        if any(isinstance(piece, Blank) for piece in pieces):
+            return self._join(pieces)
+        folder = os.path.expanduser("".join(map(str, _merged(pieces))))
+        return self.path(os.path.join(server.project, folder))
+
+    def _join(self, pieces: Sequence[Piece]) -> str:
+        return "".join(map(self._spell, _merged(pieces)))
+
+    def _spell(self, piece: str | Hidden | Blank) -> str:
+        if isinstance(piece, str):
+            return self._literal(piece)
+        return f"{{secret.{piece.name}}}" if isinstance(piece, Hidden) else f"{{var.{piece.name}}}"
 
     def _literal(self, text: str) -> str:
         text = placeholders.escape(text)
@@ -198,28 +178,53 @@ class Draft:
             return text
         return re.sub(rf"(^|[=:]){re.escape(self._folder)}(?=/|:|$)", r"\1{plan_dir}", text)
 
-    def _through_shell(self, words: list[Pieces]) -> list[str]:
-        """No placeholder may put a secret into `command`, so a shell takes it from `env`."""
+    def _through_shell(self, words: list[list[Piece]], env: dict[str, str]) -> list[str]:
+        """No placeholder may put a secret into `command`, so add it to `env` for a shell."""
         literals: list[str] = []
 
-        def spell(piece: str | Hidden) -> str:
+        def spell(piece: str | Hidden | Blank) -> str:
+            text = self._spell(piece)
             if isinstance(piece, Hidden):
-                return f'"${piece.name}"'
-            if (text := self._literal(piece)) == piece:
-                return shlex.quote(piece)
+                variable = piece.name
+                while env.setdefault(variable, text) != text:
+                    variable += "_"
+                return f'"${variable}"'
+            if text == piece:
+                return shlex.quote(text)
             literals.append(text)  # What a placeholder stands for may need quoting.
             return f'"${{{len(literals)}}}"'
 
-        script = " ".join("".join(map(spell, word)) or "''" for word in words)
+        script = " ".join("".join(map(spell, _merged(word))) or "''" for word in words)
         return ["sh", "-c", f"exec {script}", *(["sh", *literals] if literals else [])]
 
 
-def unique(name: str, taken: Collection[str]) -> str:
-    numbered = (f"{name}_{number}" for number in range(2, len(taken) + 3))
-    return next(candidate for candidate in (name, *numbered) if candidate not in taken)
+def _outline(parts: Sequence[object]) -> str:
+    """The literal text, with one GAP for each other part."""
+    return "".join(part if isinstance(part, str) else GAP for part in parts)
 
 
-def plain_name(text: str, fallback: str) -> str:
-    """The nearest name that a receipt may show."""
-    name = re.sub(r"[^A-Za-z0-9_-]+", "-", text).strip("-")[:56]
-    return name if name and not credentials.in_word(text) else fallback
+def _stretches(length: int, spans: list[Span]) -> Iterator[tuple[int, int, Span | None]]:
+    """The start and end of each span, and of any text between them."""
+    at = 0
+    for span in spans:
+        if at < span.start:
+            yield at, span.start, None
+        yield span.start, span.end, span
+        at = span.end
+    if at < length:
+        yield at, length, None
+
+
+def _is_secret_beside_a_gap(text: str, span: Span) -> bool:
+    """A separator, or the rest of a path, next to a reference is no part of the secret."""
+    if span.guessed:
+        return bool(credentials.in_value("", text)) and len(text.strip(":/@ ")) >= MIN_LENGTH
+    return any(char.isalnum() for char in text)
+
+
+def _merged(pieces: Sequence[Piece]) -> Iterator[str | Hidden | Blank]:
+    """Join neighbouring texts, so that a path that they make together is seen whole."""
+    plain = (piece.text if isinstance(piece, Fixed) else piece for piece in pieces)
+    for is_text, group in groupby(plain, key=lambda piece: isinstance(piece, str)):
+        run = list(group)
+        yield from ["".join(map(str, run))] if is_text else run

@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from probe.escaping import printable
 from probe.plan.toml_text import key, quote
 from probe.starter.draft import Program
 
@@ -12,22 +13,29 @@ WIDTH = 100
 
 class Outline(NamedTuple):
     name: str
-    #: Each secret, and whether the variable of its name supplies it.
-    secrets: Mapping[str, bool]
+    #: Each secret, with the variable that supplies it, or None if a run makes it up.
+    secrets: Mapping[str, str | None]
     servers: Sequence[Program]
     steps: Sequence[Program]
     protect: Sequence[str] = ()
     writable: Sequence[str] = ()
     remarks: Sequence[str] = ()
+    #: The `vars` that the user must fill in.
+    blanks: Sequence[str] = ()
 
 
 def render(outline: Outline) -> str:
-    blocks = [_head(outline), *(_secret(*item) for item in outline.secrets.items())]
+    programs = (*outline.servers, *outline.steps)
+    blocks = [_head(outline)]
+    if outline.blanks:
+        blocks.append(_blanks(outline.blanks))
+    blocks += [_secret(*item) for item in outline.secrets.items()]
     blocks += [*map(_server, outline.servers), *map(_step, outline.steps)]
     if outline.servers:
         blocks.append(_example_calls(outline.servers[0].name))
     blocks += map(_allowance, outline.writable)
-    blocks.append(_examples((*outline.servers, *outline.steps)[0].name))
+    blocks += [_secret_argument(one.name) for one in programs if one.has_secret_argument]
+    blocks.append(_examples(programs[0].name))
     return "\n\n".join("\n".join(block) for block in blocks) + "\n"
 
 
@@ -38,15 +46,22 @@ def _head(outline: Outline) -> Iterator[str]:
         "HOME and TMPDIR point into it. {plan_dir} is the folder of this file."
     )
     yield from ("version = 1", f"name = {quote(outline.name)}", "")
+    yield from _comment("Fail on a warning too, such as a secret in a command line.")
+    yield from ("strict = true", "")
     yield from _comment("Real state that no program may even read.")
     yield f"protect = {_list(outline.protect)}" if outline.protect else '# protect = ["~/.ssh"]'
     for remark in outline.remarks:
         yield from ("", *_comment(remark))
 
 
-def _secret(name: str, supplied: bool) -> Iterator[str]:
-    if supplied:
-        yield from _comment(f"Set {name} before a run. The run fails if its value leaks.")
+def _blanks(names: Sequence[str]) -> Iterator[str]:
+    yield from _comment("The client would fill these in. Do so here, or with `--var NAME=VALUE`.")
+    yield from ("[vars]", *(f'{name} = ""' for name in names))
+
+
+def _secret(name: str, variable: str | None) -> Iterator[str]:
+    if variable:
+        yield from _comment(f"Set {variable} before a run. The run fails if its value leaks.")
     else:
         yield from _comment(
             "This value may be a secret, so it was not copied: each run makes one up, and fails if "
@@ -54,7 +69,7 @@ def _secret(name: str, supplied: bool) -> Iterator[str]:
             "write it where the plan uses it."
         )
     yield f"[secrets.{name}]"
-    yield f"{'' if supplied else '# '}from_env = {quote(name)}"
+    yield f"{'' if variable else '# '}from_env = {quote(variable or name)}"
 
 
 def _server(program: Program) -> Iterator[str]:
@@ -97,6 +112,12 @@ def _allowance(path: str) -> Iterator[str]:
     yield 'reason = "given with --allow-write"  # say why; the receipt shows this'
 
 
+def _secret_argument(name: str) -> Iterator[str]:
+    yield from _comment("Remove this once the program takes its secret from a variable.")
+    yield from ("[[allow]]", f"secret_argument = {quote(name)}")
+    yield 'reason = "the program is given a credential as an argument"'
+
+
 def _examples(name: str) -> Iterator[str]:
     yield from _comment("What the root starts with: `from` a file or folder, or else `text`.")
     yield from ("# [[fixtures]]", '# text = "hello"', '# to = "work/input.txt"', "")
@@ -109,7 +130,8 @@ def _examples(name: str) -> Iterator[str]:
 
 
 def _comment(text: str) -> list[str]:
-    return [f"## {line}" for line in textwrap.wrap(text, WIDTH - 3, break_on_hyphens=False)]
+    lines = textwrap.wrap(printable(text), WIDTH - 3, break_on_hyphens=False)
+    return [f"## {line}" for line in lines]
 
 
 def _list(words: Sequence[str]) -> str:

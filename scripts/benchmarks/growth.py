@@ -1,6 +1,7 @@
 """Check that time grows no faster than the work, and that memory stays bounded. Exit 1 if not."""
 
 import argparse
+import json
 import os
 import re
 import subprocess
@@ -16,8 +17,8 @@ import psutil
 from children import misbehave
 from probe.kernel.support import obstacle
 from tests.support import namespace
-from tests.support.plans import acting, child, python, step, table
-from tests.support.world import World
+from tests.support.plans import acting, allow, child, python, step, table
+from tests.support.world import COMMAND, World
 
 FACTOR, MEMORY_LIMIT_MB = 10, 150
 #: For noise in the timing. Work that grows with the square would give 100.
@@ -51,6 +52,17 @@ class Axis(NamedTuple):
     done: Callable[[dict, int], bool] = lambda receipt, _: receipt["status"] == "success"
 
 
+class Reading(NamedTuple):
+    """An axis for a verb that only reads a file."""
+
+    unit: str
+    sizes: tuple[int, int]
+    verb: str
+    text: Callable[[int], str]
+    #: What the verb prints once it has read it all.
+    says: str
+
+
 def _plan(world: World, text: str) -> list[object]:
     """A secret is tracked, so that every byte has to be scanned."""
     head = table("", version=1, name="growth", secrets={"bearer": {}})
@@ -68,7 +80,33 @@ def _listed(receipt: dict, count: int) -> bool:
     return receipt["status"] == "success" and len(manifest["entries"]) + manifest["omitted"] > count
 
 
-AXES = {
+def _fixtures(count: int) -> str:
+    globs = [f"work/out{n}/*" if n % 2 else f"work/*.{n}" for n in range(count)]
+    fixtures = (table("[[fixtures]]", to=f"work/in{n}", text="") for n in range(count))
+    head = table("", version=1, name="growth")
+    return head + step(command=["true"], expect_files=globs) + "".join(fixtures)
+
+
+def _steps(count: int) -> str:
+    """Each step has a secret and an allowance of its own."""
+    head = table("", version=1, name="growth", secrets={f"k{n}": {} for n in range(count)})
+    return head + "".join(
+        step(name=f"s{n}", command=["true"], env={"K": f"{{secret.k{n}}}"}) + allow(linger=f"s{n}")
+        for n in range(count)
+    )
+
+
+def _secrets(count: int) -> str:
+    env = {f"TOKEN_{n}": f"made-up-value-{n}" for n in range(count // 2)}
+    words = [f"--password=made-up-word-{n}" for n in range(count // 2)]
+    return json.dumps({"mcpServers": {"s": {"command": "true", "args": words, "env": env}}})
+
+
+def _cut_short(kilobytes: int) -> str:
+    return '{"mcpServers": {"s": {"command": "' + '\\"' * 500 * kilobytes
+
+
+AXES: dict[str, Axis | Reading] = {
     "files": Axis(
         "files", (10_000, 2_000), lambda w, n: _plan(w, step(command=acting(f"files:{n}"))), _listed
     ),
@@ -87,6 +125,10 @@ AXES = {
         lambda w, n: _plan(w, step(command=python(DENIED, w.outside, str(n)))),
         lambda receipt, count: [found["count"] for found in receipt["findings"]] == [count],
     ),
+    "fixtures": Reading("fixtures", (1_000, 500), "check", _fixtures, "valid plan"),
+    "steps": Reading("steps", (600, 300), "check", _steps, "valid plan"),
+    "secrets": Reading("secrets", (250, 100), "init", _secrets, "Wrote probe.toml"),
+    "cut": Reading("kB cut short", (100, 10), "init", _cut_short, "not valid JSON"),
 }
 
 
@@ -113,6 +155,18 @@ def measure(axis: Axis, size: int) -> Cost:
     return Cost(seconds, usage.ru_utime + usage.ru_stime, runner_mb, warden_mb)
 
 
+def measure_reading(axis: Reading, size: int) -> Cost:
+    with closing(World()) as world:
+        file, log = world.write("input", axis.text(size)), world.out / "log"
+        began = time.monotonic()
+        with log.open("wb") as output:
+            process = world.spawn([COMMAND, axis.verb, file], stdout=output, stderr=output)
+        usage, seconds = os.wait4(process.pid, 0)[2], time.monotonic() - began
+        if axis.says not in (said := log.read_text()):
+            sys.exit(f"{size:,} {axis.unit}: `{axis.verb}` did not do its work\n{said[-2000:]}")
+    return Cost(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024 / 1e6, 0)
+
+
 def _peak_mb(pid: int) -> float:
     with suppress(OSError):
         if found := re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text()):
@@ -120,10 +174,13 @@ def _peak_mb(pid: int) -> float:
     return 0
 
 
-def check(axis: Axis, small: int) -> bool:
+def check(axis: Axis | Reading, small: int) -> bool:
     """Only a miss in time is tried again, since other work on the machine can cause one."""
     for _ in range(TRIES):
-        costs = {size: measure(axis, size) for size in (small, small * FACTOR)}
+        costs = {
+            size: measure(axis, size) if isinstance(axis, Axis) else measure_reading(axis, size)
+            for size in (small, small * FACTOR)
+        }
         less, more = costs.values()
         wall, cpu = more.seconds / less.seconds, more.cpu_seconds / less.cpu_seconds
         lean = max(*less[2:], *more[2:]) < MEMORY_LIMIT_MB

@@ -1,6 +1,7 @@
 import json
 import os
 import re
+import subprocess
 import sys
 import tomllib
 from pathlib import Path
@@ -9,6 +10,7 @@ import pytest
 
 from probe.cli import main
 from tests.support.needs import TOP, program, tool
+from tests.support.plans import table
 
 SERVER = {"command": "node", "args": ["server.js", "8"], "env": {"PORT": "1"}}
 PLAIN = json.dumps({"mcpServers": {"notes": SERVER}}, indent=2)
@@ -40,7 +42,7 @@ def from_servers(**servers):
 def test_a_command_becomes_one_step_whose_words_stay_literal(here):
     words = ["awk", '{print "a\'b"}', "{root}", "${HOME}", "tab\t\x7f\n", "é", ""]
     plan = init("--", "MODE=fast", *words)
-    assert plan["name"] == "my-project"
+    assert (plan["name"], plan["strict"], "allow" in plan) == ("my-project", True, False)
     assert plan["steps"] == [
         {
             "name": "command",
@@ -94,6 +96,8 @@ def wrapped(**changes):
     return json.dumps({"mcpServers": {"notes": SERVER | changes}})
 
 
+OLDER_ZED = {"path": "node", "args": SERVER["args"], "env": SERVER["env"]}
+OPENCODE = {"type": "local", "command": ["node", *SERVER["args"]], "environment": SERVER["env"]}
 SAVED = {
     "bom and crlf": PLAIN.replace("\n", "\r\n").encode("utf-8-sig"),
     "utf-16": PLAIN.encode("utf-16"),
@@ -108,6 +112,23 @@ SAVED = {
     "numbers": wrapped(args=["server.js", 8], env={"PORT": 1.0, "UNSET": None}),
     "one line": wrapped(command="node 'server.js' 8", args=None),
     "list": wrapped(command=["node", "server.js", "8"], args=[]),
+    "named list": json.dumps({"mcpServers": [SERVER | {"name": "notes"}]}),
+    "codex": table("[mcp_servers.notes]", **SERVER),
+    "codex on windows": table("[mcp_servers.notes]", **SERVER)
+    .replace("\n", "\r\n")
+    .encode("utf-16"),
+    "gemini": json.dumps(
+        {"mcp": {"excluded": ["b"]}, "mcpServers": {"notes": SERVER, "b": SERVER}}
+    ),
+    "zed": json.dumps({"context_servers": {"notes": SERVER, "b": {"source": "extension"}}}),
+    "older zed": json.dumps({"context_servers": {"notes": {"command": OLDER_ZED}}}),
+    "opencode": json.dumps({"mcp": {"notes": OPENCODE, "b": {"enabled": True}}}),
+    "cline": json.dumps({"mcpServers": {"notes": {"transport": SERVER}}}),
+    "amp": json.dumps({"amp.mcpServers": {"notes": SERVER}}),
+    "workspace": json.dumps({"settings": {"mcp": {"servers": {"notes": SERVER}}}}),
+    "container": json.dumps(
+        {"customizations": {"vscode": {"mcp": {"servers": {"notes": SERVER}}}}}
+    ),
     "windows": wrapped(command="cmd", args=["/c", "node.exe", "server.js", "8"]),
 }
 
@@ -141,7 +162,19 @@ def test_comment_marks_inside_text_are_text(here):
         (wrapped(command="a 'b", args=[]), "unclosed quote"),
         (wrapped(env={"PROBE_ROOT": "/"}), "cannot set 'PROBE_ROOT'"),
         (json.dumps({f"s{n}": SERVER for n in range(65)}), "limit of 64"),
+        (wrapped(args=["a" * 120_000] * 9), "choose some with --server"),
+        (wrapped(args=["a" * 140_000]), "limit of 128 KiB"),
+        (wrapped(args=["a\0"]), "NUL"),
+        ('{"mcpServers": {"a": {"command": "' + '\\"' * 50_000, "not valid JSON"),
+        ('{"mcpServers": [{"name": "a"}, {"name": "a"}]}', "repeated"),
+        ('{"statusLine": {"type": "command", "command": "x"}}', "names no server"),
+        ('{"mcpServers": {}, "formatter": {"command": "x"}}', "names no server"),
+        ("mcpServers:\n  - name: a", "YAML is not read"),
+        ("[mcp_servers.a", "not valid TOML"),
+        ("a." * 20_000 + "a = 1", "limit of 64 parts"),
+        ("[mcp_servers]\n" + "#" * 2**20, "limit of 1 MiB"),
     ],
+    ids=lambda text: text[:30],
 )
 def test_a_bad_configuration_is_named_and_writes_nothing(here, capsys, text, said):
     (here / ".mcp.json").write_text(text)
@@ -267,6 +300,187 @@ def test_ordinary_settings_and_arguments_are_copied(here):
     assert (plan["children"]["s"]["env"], plan["children"]["s"]["command"][1:]) == (env, words)
 
 
+@pytest.mark.parametrize(
+    ("name", "value", "expected"),
+    [
+        ("API_KEY", "${API_KEY:-}", "#"),
+        ("AUTHORIZATION", "Bearer Zebra", "Bearer #"),
+        (
+            "NOTIFY",
+            "https://hooks.example.test/services/T0/madeUPefghIJKLmnop",
+            "https://hooks.example.test/services/T0/#",
+        ),
+        ("JAVA_OPTS", "-Ddb.password=Ze,bra -Xmx1g", "-Ddb.password=# -Xmx1g"),
+        ("EXTRA", "-Xmx1g -Dapi.key=Zebra -ea", "-Xmx1g -Dapi.key=# -ea"),
+        ("DB", "Password=Zebra horse;User Id=a", "Password=#;User Id=a"),
+        ("DB", "host=db password=Zebra dbname=a", "host=db password=# dbname=a"),
+        ("DSN", "root:Zebra@tcp(db:3306)/a", "root:#@tcp(db:3306)/a"),
+        ("URLS", "redis://:Zebra@a,redis://:Horse@b", "redis://:#@a,redis://:#@b"),
+        (
+            "HEADERS",
+            '{"Authorization": "Bearer Zebra", "V": "2022-06-28"}',
+            '{"Authorization": "Bearer #", "V": "2022-06-28"}',
+        ),
+        (
+            "CONFIG",
+            '{"auth": {"user": "a", "password": "Ze\\"bra"}, "n": 1}',
+            '{"auth": {"user": "a", "password": "#"}, "n": 1}',
+        ),
+        ("CONFIG", '{"tokens": ["Zebra", "Horse"], "a": "b"}', '{"tokens": ["#", "#"], "a": "b"}'),
+        (
+            "CREDENTIALS",
+            '{"type": "service_account", "x": "Zebra horse"}',
+            '{"type": "service_account", "x": "#"}',
+        ),
+        ("HEADERS", '{"X-Key": "${UNSET}", "a": "b"}', '{"X-Key": "#", "a": "b"}'),
+        ("CREDENTIALS", "/etc/app/account.json", "/etc/app/account.json"),
+        ("TOKEN_URL", "https://example.invalid/token", "https://example.invalid/token"),
+        ("AUTH", "${UNSET:-false}", "false"),
+        ("DB_USER", "administrator", "administrator"),
+        ("API_BASE", "api.example.org", "api.example.org"),
+        ("MAX_BYTES", "104857600", "104857600"),
+        ("SORT_KEY", "name", "name"),
+    ],
+)
+def test_only_the_credential_in_a_value_becomes_a_secret(here, name, value, expected):
+    plan = from_servers(s={"command": "x", "env": {name: value}})
+    assert re.sub(r"\{secret\.\w+\}", "#", plan["children"]["s"]["env"][name]) == expected
+    assert not any(plan["secrets"][key] for key in plan.get("secrets", ()) if key != "UNSET")
+
+
+@pytest.mark.parametrize(
+    ("words", "expected"),
+    [
+        (["-uroot", "-pzebra"], ["-uroot", "-p#"]),
+        (["-u", "root", "-pzebra"], ["-u", "root", "-p#"]),
+        (["https://example.invalid/webhooks/tree/documentation"], None),
+        (["-pZebraPassw0rd"], ["-p#"]),
+        (["-p", "ZebraPassw0rd"], ["-p", "#"]),
+        (["-uadmin:Zebra"], ["-uadmin:#"]),
+        (["--mysql", "root:Zebra@tcp(db:3306)/a"], ["--mysql", "root:#@tcp(db:3306)/a"]),
+        (["jdbc:oracle:thin:a/Zebra@db:1521"], ["jdbc:oracle:thin:a/#@db:1521"]),
+        (["Server=db;Pwd=Zebra;Uid=a"], ["Server=db;Pwd=#;Uid=a"]),
+        (["-c", "TOKEN=Zebra tool --fast"], ["-c", "TOKEN=# tool --fast"]),
+        (['--config={"key":"Zebra","a":1}'], ['--config={"key":"#","a":1}']),
+        (["--key", "./a.pem", "--token=Zebra"], ["--key", "./a.pem", "--token=#"]),
+        (["-u", "1000:1000", "-p8080:80", "-pretty", "npm:a@1.2", "a:1@sha256:0"], None),
+    ],
+    ids=lambda words: words and words[0][:16],
+)
+def test_only_the_credential_in_an_argument_becomes_a_secret(here, words, expected):
+    """The plan's own command is run, with `#` as each secret's value."""
+    plan = init("--", "printf", "%s\\n", *words)
+    (step,) = plan["steps"]
+    env = dict.fromkeys(step.get("env", ()), "#")
+    printed = subprocess.run(step["command"], env=env, capture_output=True, text=True, check=True)
+    assert printed.stdout.splitlines() == (expected or words)
+    allowed = [allow["secret_argument"] for allow in plan.get("allow", ())]
+    assert allowed == (["command"] if expected else [])
+
+
+def test_a_secret_in_an_argument_takes_no_variable_of_the_server(here, monkeypatch):
+    monkeypatch.setenv("KEY", VALUE)
+    server = {"command": "x", "args": ["--key", "Zebra", "${KEY}"], "env": {"KEY": "off"}}
+    plan = from_servers(s=server)
+    assert plan["secrets"] == {"KEY": {}, "KEY_2": {"from_env": "KEY"}}
+    assert plan["children"]["s"]["command"][2] == 'exec x --key "$KEY_" "$KEY_2"'
+    assert plan["children"]["s"]["env"]["KEY"] == "off"
+
+
+def test_a_reference_to_the_servers_own_variable_is_left_to_the_server(here):
+    words = ["--header", "Authorization:${AUTH}"]
+    own = {"command": "x", "args": words, "env": {"AUTH": "Bearer Zebra"}}
+    children = from_servers(a=own, b=own | {"env": {"AUTH": "${AUTH}"}})["children"]
+    assert children["a"]["command"] == ["x", *words]
+    assert children["b"]["command"][2] == 'exec x --header Authorization:"$AUTH_2"'
+
+
+def test_a_password_that_is_a_common_word_does_not_cut_up_other_words(here):
+    server = {"command": "mcp-postgres", "args": ["postgres://db"], "env": {"PASSWORD": "postgres"}}
+    assert from_servers(s=server)["children"]["s"]["command"] == ["mcp-postgres", "postgres://db"]
+
+
+def test_what_may_still_hold_a_secret_is_listed_without_its_value(here, capsys):
+    plain = ["-y", "some-server", "--port", "8080", "/srv/data", "http://localhost:1/v1", "stdio"]
+    odd = ["zebra", "--db=Zebra!", "https://example.invalid/?x=zebra"]
+    env = {"LOG_LEVEL": "debug", "ODD": "zebra", "TOKEN": "Bearer Horse"}
+    from_servers(a={"command": "npx", "args": plain + odd, "env": env}, b=SERVER)
+    said = capsys.readouterr().err
+    assert [line for line in said.splitlines() if "Review" in line] == [
+        "  a: Review what was copied and may still hold a secret: "
+        "argument 8, argument 9 (--db), argument 10, env.ODD."
+    ]
+    assert "zebra" not in said.lower()
+    assert "## Review what was copied" in (here / "probe.toml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("file", "script"),
+    [
+        (".gemini/settings.json", "echo info info"),
+        (".mcp.json", "echo $LEVEL info"),
+        (".codex/config.toml", "echo $LEVEL ${LEVEL}"),
+    ],
+)
+def test_each_client_fills_in_its_own_kind_of_reference(here, monkeypatch, file, script):
+    monkeypatch.setenv("LEVEL", "info")
+    server = {"command": "sh", "args": ["-c", "echo $LEVEL ${LEVEL}"], "env": {"A": "$NOTES_TOKEN"}}
+    toml, text = table("[mcp_servers.s]", **server), json.dumps({"mcpServers": {"s": server}})
+    (here / file).parent.mkdir(exist_ok=True)
+    (here / file).write_text(toml if file.endswith(".toml") else text)
+    child = init(file)["children"]["s"]
+    assert (child["command"][2], child["cwd"]) == (script, "{plan_dir}")
+    assert child["env"] == {"A": "{secret.NOTES_TOKEN}"}
+
+
+def test_opencode_has_references_of_its_own(here):
+    env = {"A": "{env:NOTES_TOKEN}", "B": "{file:~/.secrets/notes}"}
+    (here / "opencode.json").write_text(json.dumps({"mcp": {"s": OPENCODE | {"environment": env}}}))
+    plan = init("opencode.json")
+    assert plan["secrets"] == {"NOTES_TOKEN": {"from_env": "NOTES_TOKEN"}, "NOTES": {}}
+
+
+def test_a_users_own_settings_start_servers_here_with_forwarded_variables(here, monkeypatch):
+    monkeypatch.setenv("REGION", "north")
+    file = Path.home() / ".codex/config.toml"
+    file.parent.mkdir(parents=True)
+    file.write_text(table("[mcp_servers.s]", command="x", env_vars=["REGION", "UNSET", "API_KEY"]))
+    child = init(str(file))["children"]["s"]
+    assert child["env"] == {"REGION": "north", "API_KEY": "{secret.API_KEY}"}
+    assert child["cwd"] == "{plan_dir}"
+
+
+def test_an_editors_variables_and_inputs_are_filled_in(here, capsys):
+    inputs = [{"id": "dir", "default": "my own notes"}, {"id": "size", "options": ["big", "small"]}]
+    inputs += [{"id": "asked"}, {"id": "word", "password": True, "default": "Zebra"}]
+    words = ["${workspaceFolder}${/}s.py", "${workspaceFolderBasename}", "a${pathSeparator}b"]
+    words += ["${input:dir}", "${input:size}", "${input:asked}", "${file}", "${DATA_DIR}/a"]
+    server = {"command": "x", "args": words, "env": {"A": "${input:word}"}}
+    (here / ".mcp.json").write_text(json.dumps({"inputs": inputs, "servers": {"s": server}}))
+    plan = init()
+    assert plan["children"]["s"]["command"][1:] == [
+        *("{plan_dir}/s.py", "my project", "a/b", "my own notes", "big"),
+        *("{var.ASKED}", "{var.FILE}", "{var.DATA_DIR}/a"),
+    ]
+    assert (plan["secrets"], plan["children"]["s"]["env"]) == ({"WORD": {}}, {"A": "{secret.WORD}"})
+    said = capsys.readouterr()
+    assert "--var: ASKED, FILE, DATA_DIR" in said.err and "no value for ASKED" in said.out
+
+
+def test_the_servers_of_this_project_are_read_and_those_of_others_named(here, capsys):
+    def servers(**commands):
+        return {"mcpServers": {name: {"command": word} for name, word in commands.items()}}
+
+    projects = {str(here): servers(b="mine"), "/srv/other": servers(b="theirs", c="theirs")}
+    Path("user.json").write_text(json.dumps(servers(a="all", b="all") | {"projects": projects}))
+    children = init("user.json")["children"]
+    assert {name: c["command"] for name, c in children.items()} == {"a": ["all"], "b": ["mine"]}
+    assert "c is left out: it belongs to another project" in capsys.readouterr().err
+    named = init("user.json", "--server", "b", "--server", "c", "-o", "c.toml", plan="c.toml")
+    folders = {name: child["cwd"] for name, child in named["children"].items()}
+    assert folders == {"b": "{plan_dir}", "c": "/srv/other"}
+
+
 @pytest.mark.confined
 def test_the_written_plan_runs_with_a_made_up_secret_in_the_right_place(world):
     code = (
@@ -276,7 +490,7 @@ def test_the_written_plan_runs_with_a_made_up_secret_in_the_right_place(world):
     words = [sys.executable, "tool.py", "--api-key", VALUE, "it's", "", script.parent]
     assert world.cli("init", "--", *words).status == 0
     outcome = world.run("run", "probe.toml")
-    assert outcome.status == 0, outcome
+    assert outcome.status == 0 and "warnings" not in outcome.receipt, outcome
 
 
 @pytest.mark.confined
