@@ -10,12 +10,11 @@ import psutil
 import tenacity
 
 from probe.engine.faults import Fault, Halt
-from probe.engine.open_gate import OpenGate, address_of
+from probe.engine.open_gate import OpenGate, address_of, owner_of
 from probe.engine.process import Process
 from probe.plan import placeholders
 from probe.plan.model import Ready
 from probe.plan.rules import in_root
-from probe.steps.failure import LAST_WORDS
 from probe.warden import listeners, processes
 from receipts.codes import Code
 
@@ -23,6 +22,8 @@ from receipts.codes import Code
 QUIET, PATIENCE = 0.15, 5.0
 #: The patience with a busy program that already has a listener.
 DISCOVERY = 1.0
+#: Seconds for the news of a crash to arrive; its connections break a moment earlier.
+LAST_WORDS = 1.0
 
 
 def await_ready(
@@ -32,10 +33,10 @@ def await_ready(
     watch, child = _Watch(gate, name, lacking), gate.run.plan.children[name]
     ready = child.ready or Ready()
     if child.mcp or ready.http:
-        from probe.steps.session import preload
+        from probe.clients.session import preload
 
         lacking[name] = "the runner's own client to load"
-        preload("probe.steps.http_session" if child.mcp else "probe.steps.http")
+        preload("probe.clients.streamable" if child.mcp else "probe.clients.http")
     if wire := gate.run.wires.get(name):
         if wire.port:
             watch.port = wire.port
@@ -85,7 +86,7 @@ class _Watch:
         def listens() -> bool:
             if self.port is None:
                 return bool(self._own_ports())
-            self._holds("localhost", self.port)
+            self._holds("localhost", self.port, self._name)
             return self.port in self._own_ports()
 
         self.until("a listener of its own" + f" on port {self.port}" * bool(self.port), listens)
@@ -106,13 +107,13 @@ class _Watch:
         self.until("a listener of its own", found)
 
     def page(self, template: str) -> None:
-        from probe.steps.http import fetch
+        from probe.clients.http import fetch
 
         url = self._own_url(template)
         what = f"a status below 400 from {url}"
 
         def answers() -> bool:
-            if not self._holds(*address_of(url)):
+            if not self._holds_url(url, template):
                 return False
             response = fetch("GET", url, {}, None, lambda: None, lambda _: False, seconds=5)
             last = response if isinstance(response, str) else f"it answered {response.status}"
@@ -122,7 +123,7 @@ class _Watch:
         self.until(what, answers)
 
     def mcp_reply(self, template: str) -> None:
-        from probe.steps.http_session import session_of
+        from probe.engine.sessions import session_of
 
         url = "" if template == "stdio" else self._own_url(template)
         session = session_of(self._gate, self._name, url)
@@ -134,7 +135,7 @@ class _Watch:
             if session.connect():
                 return True
             self._lacking[self._name] = f"an MCP reply ({session.problem})"
-            if session.hopeless:  # If it has crashed, that news comes a moment later and says more.
+            if not session.may_retry:  # The news of a crash comes a moment later, and says more.
                 give_up = min(give_up, time.monotonic() + (0 if url else LAST_WORDS))
             if time.monotonic() >= give_up:
                 raise self._not_ready(f"it gave no MCP handshake: {session.problem}")
@@ -147,13 +148,18 @@ class _Watch:
             return str(self.port) if key == f"port.{self._name}" else self._gate.run.value_of(key)
 
         url: str = placeholders.expand(template, value_of)
-        self.until(f"a listener of its own at {url}", lambda: self._holds(*address_of(url)))
+        self.until(f"a listener of its own at {url}", lambda: self._holds_url(url, template))
         return url
 
-    def _holds(self, host: str, port: int) -> bool:
+    def _holds_url(self, url: str, template: str) -> bool:
+        if not (address := address_of(url)):
+            raise self._not_ready("its URL names no loopback address with a valid port")
+        return self._holds(*address, owner_of(template, self._name))
+
+    def _holds(self, host: str, port: int, owner: str | None) -> bool:
         """A listener of its own that closes as we look reads as a stranger's, so we look twice."""
         for _ in range(2):
-            if (holder := self._gate.holder(host, port, self._name)) != "stranger":
+            if (holder := self._gate.holder(host, port, owner)) != "stranger":
                 return holder == "run"
         raise self._not_ready(f"another program listens on its port, {port}; nothing was sent")
 

@@ -1,10 +1,13 @@
 """What only an opened gate gives: secrets, ports, the network, and further processes."""
 
 import base64
+import ipaddress
 import os
+import re
 import socket
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, TypeVar
+from urllib.parse import urlsplit
 
 from probe.engine.faults import Fault, Halt
 from probe.engine.launch import Stdio, launch, pipes
@@ -75,12 +78,19 @@ class OpenGate:
         holders = {holder_of(Address("ip", address, port), rows) for address in hosts}
         return "stranger" if "stranger" in holders else "run" if "run" in holders else "nobody"
 
+    def objection(self, url: str, child: str | None) -> str | None:
+        """Why nothing may be sent to a URL; None if `child` listens there. Safe from any thread."""
+        if not (address := address_of(url)):
+            return "the URL names no loopback address with a valid port, so nothing was sent"
+        if (holder := self.holder(*address, child)) == "run":
+            return None
+        who = "nothing listens" if holder == "nobody" else "another program listens"
+        return f"{who} on port {address[1]}, so nothing was sent"
+
     def check_owner(self, url: str, child: str | None, code: Code = Code.STEP_FAILED) -> None:
-        """Halt unless the listener behind a loopback URL is `child`'s. Safe from any thread."""
-        host, port = address_of(url)
-        if (holder := self.holder(host, port, child)) != "run":
-            who = "nothing listens" if holder == "nobody" else "another program listens"
-            raise Halt(Fault(code, child, detail=f"{who} on port {port}, so nothing was sent"))
+        """Halt if there is an `objection`."""
+        if detail := self.objection(url, child):
+            raise Halt(Fault(code, child, detail=detail))
 
     def check_told_ports(self, name: str, *values: object) -> None:
         """Before `name` gets a secret: no port that it is told may be a stranger's."""
@@ -104,10 +114,23 @@ class OpenGate:
         return str(self.ports[key])
 
 
-def address_of(url: str) -> tuple[str, int]:
-    """The host and port of a loopback URL that the plan's rules have passed."""
-    host, _, port = url.split("/")[2].partition("?")[0].rpartition(":")
-    return host.strip("[]"), int(port)
+def address_of(url: str) -> tuple[str, int] | None:
+    """The host and port of a loopback URL. What follows `{proxy.NAME}` can make it another."""
+    try:
+        parts = urlsplit(url)
+        host, port = parts.hostname or "", parts.port
+        if port and (host == "localhost" or ipaddress.ip_address(host).is_loopback):
+            return host, port
+    except ValueError:
+        pass
+    return None
+
+
+def owner_of(template: str, otherwise: str | None = None) -> str | None:
+    """The child that must hold the port of a plan's URL. A proxy belongs to the run itself."""
+    if named := re.match(r"http://[^/?]*:\{port\.([\w.-]+)\}", template):
+        return named[1]
+    return None if template.startswith("{proxy.") else otherwise
 
 
 def _token() -> str:

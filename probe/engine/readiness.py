@@ -5,7 +5,7 @@ from functools import partial
 
 import msgspec
 
-from probe.engine.faults import Fault, Halt
+from probe.engine.faults import Halt, out_of_time
 from probe.engine.launch import Stdio, pipes
 from probe.engine.loop import Task
 from probe.engine.open_gate import OpenGate
@@ -25,10 +25,12 @@ def child_stdio(run: Run, name: str, child: Child) -> Stdio:
     out, err = (_log_watch(run, name, pattern) if pattern else Sink() for _ in range(2))
     if child.mcp != "stdio":
         return pipes(out, err)
-    from probe.steps.session import StdioSession
+    from probe.engine.closing import close_stdio_servers
+    from probe.engine.sessions import open_stdio
 
-    session = run.sessions[name] = StdioSession(run, name)
-    return pipes(Sink(raw=session.receive, place="result"), err, session.their_stdin)
+    if not any(run.plan.children[other].mcp == "stdio" for other in list(run.sessions)):
+        run.resources.callback(close_stdio_servers, run)
+    return open_stdio(run, name, err)
 
 
 def bring_up(gate: OpenGate) -> None:
@@ -64,7 +66,7 @@ def bring_up(gate: OpenGate) -> None:
     if not run.wait(advance):
         for name in probes:
             detail = f"time ran out while waiting for {lacking.get(name, 'its `ready` message')}"
-            run.halt(Fault(Code.CHILD_NOT_READY, name, detail=detail))
+            run.halt(out_of_time(Code.CHILD_NOT_READY, name, detail))
         raise Halt
     for extension in run.extensions:
         extension.ready(gate)

@@ -8,17 +8,20 @@ from typing import Any
 
 import httpx2
 from mcp import Client, MCPError
-from mcp.client.streamable_http import streamable_http_client
-from mcp_types import Implementation
 from pydantic import ValidationError
 
 from children import profile
+from probe.clients import tools
+from probe.clients.exchange import Exchange
+from probe.clients.http import NotSent
+from probe.clients.session import Broken
+from probe.clients.streamable import Server, connect
 from probe.genesis.oracle import quoted
 from receipts.codes import Code
 from receipts.proof import TOOLS
-from receipts.version import VERSION
 
 SDK_VERSION = version("mcp")
+SHOWN_TOOLS = 6
 
 # The SDK logs peers' payloads and tracebacks, which Python would print on stderr.
 for _library in ("mcp", "client", "httpx2", "httpcore2"):
@@ -34,11 +37,11 @@ class JourneyError(Exception):
         self.step = step
 
 
-def take(url: str, bearer: str, client_name: str, seconds: float) -> list[str]:
+def take(server: Server, client_name: str, seconds: float | None = None) -> list[str]:
     """Check the tools, health and topology, and return the outline of the tree."""
     walk = _Walk()
     try:
-        return asyncio.run(asyncio.wait_for(walk.run(url, bearer, client_name), seconds))
+        return asyncio.run(asyncio.wait_for(walk.run(server, client_name), seconds))
     except Exception as error:
         raise walk.explain(error) from None
 
@@ -46,21 +49,10 @@ def take(url: str, bearer: str, client_name: str, seconds: float) -> list[str]:
 class _Walk:
     def __init__(self) -> None:
         self._step = "connect"
-        self._refused: int | None = None
+        self._exchange = Exchange()
 
-    async def run(self, url: str, bearer: str, client_name: str) -> list[str]:
-        # With `trust_env`, a proxy variable would receive the bearer. Loopback HTTP needs no
-        # certificates, and loading them takes longer than the journey.
-        http = httpx2.AsyncClient(
-            headers={"Authorization": f"Bearer {bearer}"},
-            trust_env=False,
-            verify=False,
-            timeout=None,
-            event_hooks={"response": [self._note_refusal]},
-        )
-        identity = Implementation(name=client_name, version=VERSION)
-        transport = streamable_http_client(url, http_client=http)
-        async with http, Client(transport, client_info=identity, cache=None) as client:
+    async def run(self, server: Server, client_name: str) -> list[str]:
+        async with connect(server, self._exchange, client_name) as client:
             await self._check_tools(client)
             if (await self._call(client, "healthcheck", {})).get("status") != "healthy":
                 raise self._error(Code.STEP_FAILED, "the status is not healthy")
@@ -73,19 +65,19 @@ class _Walk:
 
     async def _check_tools(self, client: Client) -> None:
         self._step = "list_tools"
-        listed = await client.list_tools()
-        names = tuple(tool.name for tool in listed.tools)
-        if names != TOOLS or listed.next_cursor is not None:
-            shown = ", ".join(map(quoted, names[:20])) + (" and more" if listed.next_cursor else "")
+        names = tuple(await tools.list_names(client, self._exchange))
+        if names != TOOLS:
+            shown = ", ".join(map(quoted, names[:SHOWN_TOOLS]))
+            shown += " and more" * (len(names) > SHOWN_TOOLS)
             detail = f"the profile has {', '.join(TOOLS)}; the server lists {shown or 'nothing'}"
             raise self._error(Code.TOOL_PROFILE_MISMATCH, detail)
 
     async def _call(self, client: Client, tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
         self._step = tool
-        result = await client.call_tool(tool, arguments)
-        if result.is_error or not isinstance(result.structured_content, dict):
+        result = await tools.call(client, self._exchange, tool, arguments)
+        if result.is_error or not isinstance(result.structured, dict):
             raise self._error(Code.STEP_FAILED, "the call gave an error or no structured result")
-        return result.structured_content
+        return result.structured
 
     def _only_worker(self, topology: Mapping[str, Any]) -> str:
         match topology.get("result"):
@@ -94,11 +86,6 @@ class _Walk:
             case list(rows) if len(rows) != 1:
                 raise self._error(Code.TOPOLOGY_MISMATCH, f"{len(rows)} workers, not one")
         raise self._error(Code.TOPOLOGY_MISMATCH, f"no worker of {profile.APP_NAME}")
-
-    async def _note_refusal(self, response: httpx2.Response) -> None:
-        """The SDK reports a 401 as a generic error."""
-        if response.status_code in (401, 403, 404):
-            self._refused = response.status_code
 
     def _error(self, code: Code, detail: str) -> JourneyError:
         return JourneyError(code, f"{self._step}: {detail}", self._step)
@@ -111,8 +98,9 @@ class _Walk:
             return self._error(Code.STEP_FAILED, "the server did not answer in time")
         if isinstance(error, httpx2.TransportError):
             return self._error(Code.STEP_FAILED, "the server cannot be reached")
-        if isinstance(error, MCPError | ValidationError | httpx2.HTTPError):
-            reasons = {401: "the server refused the bearer", None: "the server gave an MCP error"}
-            reason = reasons.get(self._refused, f"the server answered HTTP {self._refused}")
+        if isinstance(error, NotSent | Broken | MCPError | ValidationError | httpx2.HTTPError):
+            if self._exchange.status == 401:  # The SDK reports it as a generic error.
+                return self._error(Code.STEP_FAILED, "the server refused the bearer")
+            reason = self._exchange.problem or "the server gave an MCP error"
             return self._error(Code.STEP_FAILED, reason)
         return error

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from children import profile
 from probe.engine.bootstrap import blocked
 from probe.engine.extension import Extension
-from probe.engine.faults import Fault, Halt
+from probe.engine.faults import Fault, Halt, out_of_time
 from probe.engine.open_gate import OpenGate
 from probe.engine.options import DEFAULT_WAIT
 from probe.engine.run import Run
@@ -58,7 +58,7 @@ class Stack(Extension):
     def ready(self, gate: OpenGate) -> None:
         from probe.genesis import worker
 
-        late = Fault(Code.CHILD_NOT_READY, self.app.child, detail="the app had no complete tree")
+        late = out_of_time(Code.CHILD_NOT_READY, self.app.child, "the app had no complete tree")
         if not self.wait(lambda: self._workers):
             raise Halt(late._replace(detail="the app never registered with the bridge"))
         link, name, seconds = self._link(gate), self.app.name, self._seconds
@@ -67,14 +67,14 @@ class Stack(Extension):
         self._laid_out = True
 
     def journey(self, gate: OpenGate) -> None:
+        from probe.engine.sessions import server_of
         from probe.genesis import journey
 
-        url, bearer = self.endpoint(gate), gate.secrets["runner_bearer"]
-        gate.check_owner(url, "server")
-        late = Fault(Code.STEP_FAILED, "server", detail="the server did not answer in time")
+        server = server_of(gate, "server", self.endpoint(gate), "runner_bearer")
+        late = out_of_time(Code.STEP_FAILED, "server", "the server did not answer in time")
         try:
             self.answer = self.run.call(
-                lambda: journey.take(url, bearer, CLIENT_NAME, self._seconds), late
+                lambda: journey.take(server, CLIENT_NAME), late, self._seconds
             )
         except journey.JourneyError as error:
             self.run.drain()
@@ -88,7 +88,8 @@ class Stack(Extension):
 
         link = self._link(gate)
         lost = Fault(Code.CHILD_FAILED, self.app.child, detail="the app no longer gives its tree")
-        if not (outline := self._read(lambda: worker.read(link), lost)):
+        late = out_of_time(lost.code, lost.child, lost.detail)
+        if not (outline := self._read(lambda: worker.read(link), late)):
             raise Halt(lost)
         return Truth(outline)
 

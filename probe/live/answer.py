@@ -4,6 +4,7 @@ import ipaddress
 from urllib.parse import urlsplit
 
 from probe.live.deliverable import Deliverable, of_outline
+from receipts.codes import Code
 from receipts.errors import InputError
 
 CLIENT_NAME = "genesis-probe-answer"
@@ -29,6 +30,21 @@ def loopback_url(text: str) -> str:
 
 
 def answer(url: str, bearer: str, seconds: float) -> Deliverable:
+    """Take the journey. A reply that holds the bearer fails it, since a deliverable is shared."""
+    from probe.clients.replies import Secrets
+    from probe.clients.streamable import Server
     from probe.genesis import journey
+    from probe.secrets.finder import Finder
 
-    return of_outline(journey.take(url, bearer, CLIENT_NAME, seconds), NOT_INFERABLE)
+    finder, leaked = Finder({"bearer": bearer}), list[str]()
+    secrets = Secrets(lambda: finder, lambda name, _: leaked.append(name))
+    # An outside client cannot know whose listener it should be, so it has no objection.
+    server = Server(url, bearer, lambda: None, secrets)
+    try:
+        outline = journey.take(server, CLIENT_NAME, seconds)
+    except journey.JourneyError:
+        if not leaked:  # Else its text might quote the bearer.
+            raise
+    if leaked:
+        raise journey.JourneyError(Code.SECRET_LEAK, "the server sent the bearer back", "reply")
+    return of_outline(outline, NOT_INFERABLE)

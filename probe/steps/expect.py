@@ -8,7 +8,7 @@ from probe.secrets.finder import Finder
 from receipts import jsonio
 from receipts.errors import InputError
 
-EXCERPT = 1000
+EXCERPT = 200
 
 
 def satisfied(expect: str | dict[str, Any] | None, texts: Iterable[str], value: Any = None) -> bool:
@@ -36,25 +36,12 @@ def contains(actual: Any, wanted: Any) -> bool:
     return bool(actual == wanted) and isinstance(actual, bool) == isinstance(wanted, bool)
 
 
-def strings_in(value: Any) -> bytes:
-    """Every key and string of a JSON value, without the escapes of its text."""
-    found, pending = [], [value]
-    while pending:
-        item = pending.pop()
-        if isinstance(item, str):
-            found.append(item)
-        elif isinstance(item, dict):
-            pending += [*item, *item.values()]
-        elif isinstance(item, list):
-            pending += item
-    return "\0".join(found).encode(errors="replace")
-
-
 def excerpt(finder: Finder, text: str) -> str:
     """The start of a result, for the private report. It is masked first, so no secret is cut."""
-    with suppress(InputError):
-        value = jsonio.loads(text.encode(errors="replace"))
-        if finder.leaks(strings_in(value)) - finder.leaks(text.encode(errors="replace")):
-            return "text that holds an escaped secret"
-    shown = finder.mask(text)
-    return repr(shown[:EXCERPT]) + "..." * (len(text) > EXCERPT)
+    from probe.clients.replies import decode, strings_in  # A wrapped command never needs it.
+
+    data = text.encode(errors="replace")
+    if finder.leaks(strings_in(decode(data))) - finder.leaks(data):
+        return "text that holds an escaped secret"
+    shown = repr(finder.mask(text))
+    return shown[:EXCERPT] + "..." * (len(shown) > EXCERPT)

@@ -1,11 +1,9 @@
 """Whose fault it is when a child gives a step no answer."""
 
+from probe.engine.conditions import LAST_WORDS
 from probe.engine.faults import Halt
 from probe.engine.journey import failed
 from probe.engine.open_gate import OpenGate
-
-#: Seconds for the news of a crash to arrive; its connections break a moment earlier.
-LAST_WORDS = 1.0
 
 
 def blame(gate: OpenGate, child: str | None, problem: str) -> Halt:

@@ -1,35 +1,27 @@
 """A step that talks MCP to a child: its refusal of strangers, its tool list, one call."""
 
 import secrets
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import orjson
-from mcp import Client, MCPError
-from mcp.shared.exceptions import ConnectionClosedError, RequestTimeoutError, SessionNotFoundError
+from mcp import Client
 
-from probe.engine.faults import Fault, Halt
+from probe.clients import http, tools
+from probe.clients.session import Session, nothing
+from probe.engine.faults import Fault, Halt, out_of_time
 from probe.engine.journey import failed
 from probe.engine.open_gate import OpenGate
+from probe.engine.sessions import server_of, session_of
 from probe.plan.model import Step
-from probe.steps import http
 from probe.steps.expect import excerpt, satisfied
 from probe.steps.failure import blame
-from probe.steps.http_session import session_of
-from probe.steps.session import Session, nothing
 from receipts.codes import Code
 
 T = TypeVar("T")
-MAX_PAGES = 100
 OLDER, NEWER = "2025-03-26", "2026-07-28"
-
-
-class Answer(NamedTuple):
-    is_error: bool
-    texts: list[str]
-    structured: Any
-    whole: Any
 
 
 def take(gate: OpenGate, step: Step) -> None:
@@ -41,17 +33,13 @@ def take(gate: OpenGate, step: Step) -> None:
         if gate.run.plan.children[name].bearer:  # Refusing everyone would prove nothing.
             _ask(gate, step, session, nothing)
     if step.tools is not None:
-        tools = _ask(gate, step, session, _list_tools)
-        session.scan(tools)
-        listed = sorted(tool["name"] for tool in tools)
-        if listed != sorted(step.tools):
-            detail = f"it lists {listed}, and the plan expects {sorted(step.tools)}"
+        listed = _ask(gate, step, session, lambda c: tools.list_names(c, session.exchange))
+        if detail := _difference(gate, Counter(listed), Counter(step.tools)):
             raise Halt(Fault(Code.TOOL_PROFILE_MISMATCH, name, detail=detail))
         gate.run.receipt.tools = list(dict.fromkeys([*gate.run.receipt.tools, *step.tools]))
-    if step.call:
-        call = partial(_call, session, step.call, gate.expand(step.arguments))
-        answer = _ask(gate, step, session, call)
-        session.scan(answer.whole)
+    if tool := step.call:
+        given = gate.expand(step.arguments)
+        answer = _ask(gate, step, session, lambda c: tools.call(c, session.exchange, tool, given))
         message = step.expect_error if isinstance(step.expect_error, str) else None
         if (
             answer.is_error != bool(step.expect_error)
@@ -63,6 +51,15 @@ def take(gate: OpenGate, step: Step) -> None:
             raise Halt(failed(name, f"{step.call} gave {kind} {excerpt(gate.run.finder, text)}"))
 
 
+def _difference(gate: OpenGate, listed: Counter[str], expected: Counter[str]) -> str:
+    parts = {"it also lists": listed - expected, "it does not list": expected - listed}
+    return "; ".join(
+        f"{what} {excerpt(gate.run.finder, ', '.join(sorted(names.elements())))}"
+        for what, names in parts.items()
+        if names
+    )
+
+
 def _ask(gate: OpenGate, step: Step, session: Session, work: Callable[[Client], Awaitable[T]]) -> T:
     def ask() -> list[T]:
         try:
@@ -70,42 +67,17 @@ def _ask(gate: OpenGate, step: Step, session: Session, work: Callable[[Client], 
         except Exception:
             return []
 
-    late = failed(step.mcp, "time ran out before its reply")
+    late = out_of_time(Code.STEP_FAILED, step.mcp, "time ran out before its reply")
     for result in gate.run.call(ask, late, step.timeout):
         return result
     raise blame(gate, step.mcp, session.problem)
 
 
-async def _list_tools(client: Client) -> list[dict[str, Any]]:
-    tools, cursor = [], None
-    for _ in range(MAX_PAGES):
-        page = await client.list_tools(cursor=cursor)
-        tools += [tool.model_dump(mode="json", by_alias=True) for tool in page.tools]
-        if not (cursor := page.next_cursor):
-            return tools
-    raise ValueError("the list never ends")
-
-
-async def _call(session: Session, tool: str, arguments: dict[str, Any], client: Client) -> Answer:
-    """A crash, a refusal or an error page is not the error that a plan expects."""
-    try:
-        result = await client.call_tool(tool, arguments)
-    except (ConnectionClosedError, RequestTimeoutError, SessionNotFoundError):
-        raise
-    except MCPError as refusal:
-        if not session.was_sent(refusal.error.code):
-            raise
-        error = refusal.error.model_dump(mode="json")
-        return Answer(True, [refusal.error.message], error, error)
-    whole = result.model_dump(mode="json", by_alias=True)
-    parts = [block.get("resource", block) for block in whole["content"]]
-    texts = [part["text"] for part in parts if "text" in part]
-    return Answer(result.is_error, texts, result.structured_content, whole)
-
-
 def _check_refusal(gate: OpenGate, step: Step, url: str) -> None:
     """The handshake must be refused. So must the newer protocol's request that needs none."""
     name = str(step.mcp)
+    server = server_of(gate, name, url, None)
+    late = out_of_time(Code.STEP_FAILED, name, "time ran out before it refused a stranger")
     wrong = {"Authorization": f"Bearer {secrets.token_urlsafe(32)}"}
     for what, bearer in (("no bearer", {}), ("a wrong bearer", wrong)):
         for method, headers, body in _openings():
@@ -115,13 +87,14 @@ def _check_refusal(gate: OpenGate, step: Step, url: str) -> None:
                 url,
                 headers | bearer,
                 body,
-                partial(gate.check_owner, url, name),
+                server.objection,
                 lambda status: status >= 400,
             )
-            response = gate.run.call(request, failed(name, "time ran out"), step.timeout)
+            response = gate.run.call(request, late, step.timeout)
             if isinstance(response, str):
                 raise blame(gate, name, response)
-            http.scan(gate, name, response)
+            response.scan(server.secrets)
+            gate.run.loop.run_posted()
             # A server of the older protocol may reject the newer request before it looks further.
             unspoken = method != "initialize" and response.status in range(400, 500)
             if response.status not in http.REFUSALS and not unspoken:

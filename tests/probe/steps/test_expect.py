@@ -1,7 +1,8 @@
 import pytest
 
+from probe.clients.replies import strings_in
 from probe.secrets.finder import Finder
-from probe.steps.expect import EXCERPT, excerpt, satisfied, strings_in
+from probe.steps.expect import EXCERPT, excerpt, satisfied
 
 
 @pytest.mark.parametrize(

@@ -1,17 +1,15 @@
 import threading
 from contextlib import suppress
 from pathlib import Path
-from types import SimpleNamespace
 
 import pytest
 
-from probe.engine.faults import Fault, Halt
-from probe.plan.model import Child
+from probe.clients.http import fetch
+from probe.clients.replies import Secrets
+from probe.clients.streamable import HttpSession, Server
+from probe.engine.open_gate import address_of
 from probe.secrets.finder import Finder
-from probe.steps.http import fetch
-from probe.steps.http_session import HttpSession
-from receipts.codes import Code
-from tests.support.plans import child, step
+from tests.support.plans import child, step, table
 
 pytestmark = [pytest.mark.confined, pytest.mark.namespace]
 
@@ -60,6 +58,7 @@ def test_a_wrong_response_fails_the_step(world, path, keys, said):
     outcome = run(world, step(http=URL + path, **keys))
     assert outcome.error == ("STEP_FAILED", "journey"), outcome
     assert said in outcome.report
+    assert ("Time ran out." in outcome.report) == ("timeout" in keys)
 
 
 def test_a_crash_during_a_request_is_the_childs_failure(world):
@@ -91,19 +90,36 @@ def test_a_strangers_port_gets_no_request(world, stranger):
     assert stranger.heard() is None
 
 
-class ChangingHands:
-    """A gate whose first look finds the port ours, and every later one a stranger's."""
+PROVIDER = table("[providers.p]", upstream=URL, secret="key")
 
-    def __init__(self):
-        self.looks = 0
-        self.secrets = {"key": "made-up"}
-        plan = SimpleNamespace(children={"s": Child(bearer="key")})
-        self.run = SimpleNamespace(plan=plan, finder=Finder({}))
 
-    def check_owner(self, *_):
-        self.looks += 1
-        if self.looks > 1:
-            raise Halt(Fault(Code.STEP_FAILED, detail="a stranger's"))
+@pytest.mark.slow
+def test_a_step_may_go_through_a_providers_proxy(world):
+    bearer = {"Authorization": "Bearer {placeholder.p}"}
+    steps = [step(http="{proxy.p}" + rest, expect_status=401) for rest in ("", "/", "?a", "#a")]
+    outcome = run(world, PROVIDER, *steps, step(http="{proxy.p}/private", headers=bearer))
+    assert outcome.status == 0, outcome
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        "http://127.0.0.1:99999/",
+        pytest.param("http://127.0.0.1:0/", marks=pytest.mark.slow),
+        pytest.param("{proxy.p}x/", marks=pytest.mark.slow),
+        pytest.param("{proxy.p}@[/", marks=pytest.mark.slow),
+    ],
+)
+def test_a_url_with_no_usable_port_fails_its_step(world, url):
+    outcome = run(world, PROVIDER, step(http=url))
+    assert outcome.error == ("STEP_FAILED", "journey"), outcome
+    assert "no loopback address with a valid port" in outcome.report
+
+
+def test_text_after_a_proxy_cannot_move_the_url_off_loopback():
+    assert address_of("http://127.0.0.1:1@elsewhere.test:1/") is None
+    assert address_of("http://127.0.0.1:1@192.0.2.1:1/") is None
+    assert address_of("http://[::1]:1?a:2") == ("::1", 1)
 
 
 def answer_nothing(stranger, heard):
@@ -115,14 +131,18 @@ def answer_nothing(stranger, heard):
 
 @pytest.mark.parametrize("client", ["request", "session"])
 def test_a_port_that_changes_hands_while_we_connect_gets_no_byte(stranger, client):
-    gate, url, heard = ChangingHands(), f"http://127.0.0.1:{stranger.listen()}/", []
+    looks = iter([None])
+
+    def objection():
+        return next(looks, "a stranger's")
+
+    url, heard = f"http://127.0.0.1:{stranger.listen()}/", []
     listener = threading.Thread(target=answer_nothing, args=(stranger, heard))
     listener.start()
     if client == "request":
-        with pytest.raises(Halt):
-            fetch("GET", url, {"Authorization": "Bearer made-up"}, None, gate.check_owner)
+        assert fetch("GET", url, {"Authorization": "made-up"}, None, objection) == "a stranger's"
     else:
-        session = HttpSession(gate, "s", url)
+        session = HttpSession(Server(url, "made-up", objection, Secrets(lambda: Finder({}), print)))
         assert (session.connect(), session.problem) == (False, "a stranger's")
     listener.join()
     assert not any(heard)

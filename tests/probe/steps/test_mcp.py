@@ -64,7 +64,8 @@ def test_a_stdio_server_meets_initialize_first_and_gets_to_say_goodbye(world):
 def test_the_tool_list_must_be_exact(world, tools):
     outcome = run(world, server("stdio"), step(mcp="s", tools=tools))
     assert outcome.error == ("TOOL_PROFILE_MISMATCH", "journey"), outcome
-    assert str(sorted(TOOLS)) in outcome.report
+    said = "it does not list 'more'" if "more" in tools else "it also lists 'reject'"
+    assert said in outcome.report
     assert outcome.receipt["tools"] == []
 
 
@@ -85,6 +86,7 @@ def test_a_wrong_answer_fails_its_step_and_ends_the_run(world, keys, said):
     assert outcome.error == STEP_FAILED, outcome
     assert said in outcome.report
     assert [record["outcome"] for record in outcome.receipt["steps"]] == ["failed"]
+    assert ("Time ran out." in outcome.report) == ("timeout" in keys)
 
 
 @pytest.mark.parametrize(

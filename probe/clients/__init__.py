@@ -1,0 +1,1 @@
+"""HTTP and MCP clients. They know nothing of a run: whoever uses them passes callbacks."""
