@@ -228,7 +228,7 @@ class Code(StrEnum):
     )
     SECRET_SCAN_INCOMPLETE = (
         "SECRET_SCAN_INCOMPLETE",
-        "A file could not be searched for secrets to its end.",
+        "A file or command line could not be searched for secrets to its end.",
         "Make the file smaller or unpack it, or allow it with `secret_in`.",
     )
     PROTECTED_IN_OWN_HOME = (

@@ -40,7 +40,7 @@ def pass_gate(run: Run) -> OpenGate:
     for wire in run.wires.values():
         wire.recheck()
     run.note_signal()
-    if run.receipt.findings or not run.warden.ask(Open(_permits(run, expand))):
+    if run.receipt.findings or not run.warden.ask(Open(_permits(run, expand))) or run.halted:
         raise Halt
     run.receipt.diagnostics.gate_opened = True
     run.emit("GENESIS_PROBE_GATE_OPENED")

@@ -69,6 +69,10 @@ def _gather(run: Run, complete: bool) -> None:
     if os.path.isdir(run.root):
         try:
             survey(run, complete)
+            if run.totals.written:
+                from probe.engine import allowed_writes
+
+                allowed_writes.search(run)
         except OSError as error:
             advice = f"The root could not be read to its end: {error.strerror}."
             run.report(Fault(Code.EVIDENCE_UNAVAILABLE, advice=advice))

@@ -32,6 +32,7 @@ def build(root: str, cwd: str, own: Mapping[str, str]) -> dict[str, str]:
     env |= {name: f"{root}/{folder}" for name, folder in layout.XDG.items()}
     env |= {name: f"{cache}/{folder}" for name, folder in CACHES.items()}
     env |= {"HOME": f"{root}/{layout.HOME}", "TMPDIR": f"{root}/{layout.TMP}", "PWD": cwd}
+    env["JOBLIB_TEMP_FOLDER"] = env["TMPDIR"]  # It would make a folder in /dev/shm.
     # Git must not climb from the root into a checkout that happens to hold it.
     env["GIT_CEILING_DIRECTORIES"] = os.path.dirname(root) if within(cwd, root) else root
     env |= {**QUIET, **own, "PROBE_ROOT": root}

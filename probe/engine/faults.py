@@ -1,9 +1,17 @@
 """Something that went wrong, with its public and its private half kept apart."""
 
+import errno
 from typing import NamedTuple
 
+from probe import bugs
 from receipts.codes import Code
 from receipts.model import Place
+
+_SHORTAGES = {
+    errno.EMFILE: "file descriptors; raise `ulimit -n`",
+    errno.ENFILE: "file descriptors; the system's table is full",
+    errno.ENOMEM: "memory; free some, or raise `ulimit -v`",
+}
 
 
 class Fault(NamedTuple):
@@ -38,11 +46,10 @@ def out_of_time(code: Code, child: str | None, detail: str) -> Fault:
 
 
 def unexpected(error: BaseException) -> Fault:
-    """Keep nothing of an exception but the last line of our own code that it passed."""
-    where, trace = "", error.__traceback__
-    while trace:
-        module = str(trace.tb_frame.f_globals.get("__name__"))
-        if module.startswith(("probe.", "receipts.")):
-            where = f"in {module}, line {trace.tb_lineno}"
-        trace = trace.tb_next
-    return Fault(Code.UNEXPECTED_FAILURE, detail=where)
+    """The fault for an exception that nothing was meant to raise."""
+    if isinstance(error, OSError) and error.errno in _SHORTAGES:
+        advice = f"The run was short of {_SHORTAGES[error.errno]}."
+        return Fault(Code.EVIDENCE_UNAVAILABLE, advice=advice)
+    if isinstance(error, MemoryError):
+        return unexpected(OSError(errno.ENOMEM, ""))
+    return Fault(Code.UNEXPECTED_FAILURE, detail=bugs.describe(error))

@@ -2,14 +2,17 @@
 
 import os
 import stat
+from collections.abc import Iterator
 from pathlib import Path
 
+from probe.containment import overlap
 from probe.engine.bootstrap import blocked
 from probe.engine.run import Run
 from probe.plan.binding import outside_path
 from probe.plan.model import Fixture
 from probe.plan.rules import in_root
-from probe.warden.messages import Prepare
+from probe.root import layout
+from probe.warden.messages import Prepare, Track
 from receipts.model import Place
 
 
@@ -17,6 +20,8 @@ def isolate(run: Run) -> None:
     rules = _path_rules(run) if run.receipt.level == "confined" else None
     if problem := run.warden.ask(Prepare(rules)):
         raise blocked(f"{problem[0].upper()}{problem[1:]}.")
+    for name, value in run.binding.supplied.items():
+        run.warden.ask(Track(name, value))
     for number, fixture in enumerate(run.plan.fixtures, 1):
         try:
             _lay(run, fixture)
@@ -40,7 +45,25 @@ def _path_rules(run: Run) -> tuple[object, ...]:
         tuple((path, at) for kind, path, at in allowed if kind == "write"),
         tuple((path, at) for kind, path, at in allowed if kind == "attempt"),
         tuple((os.path.realpath(path), place) for path, place in places.items() if path != "/"),
+        tuple(_twins(run)),
+        bool(run.plan.secrets or run.plan.providers),
+        tuple(_secret_files(run)),
     )
+
+
+def _twins(run: Run) -> Iterator[tuple[str, str]]:
+    """A fixture at a twin is the plan's own copy, which the program is meant to use."""
+    fixtures = [f"{run.root}/{in_root(fixture.to)}" for fixture in run.plan.fixtures]
+    for path in run.binding.protected:
+        for twin in dict.fromkeys(layout.twins(path, run.root)):
+            if not any(overlap(twin, fixture) for fixture in fixtures):
+                yield twin, os.path.realpath(path)
+
+
+def _secret_files(run: Run) -> Iterator[tuple[str, int]]:
+    for at, allow in enumerate(run.plan.allow):
+        if allow.kind == "secret_in" and (at in run.binding.allowed or "/" in allow.value):
+            yield run.binding.allowed.get(at) or f"{run.root}/{in_root(allow.value)}", at
 
 
 def _lay(run: Run, fixture: Fixture) -> None:
@@ -49,7 +72,7 @@ def _lay(run: Run, fixture: Fixture) -> None:
     target = Path(run.root, in_root(fixture.to))
     target.parent.mkdir(parents=True, exist_ok=True)
     if fixture.source is None:
-        target.write_text(run.expand(fixture.text or ""), errors="surrogateescape")
+        target.write_text(run.expand(fixture.text or ""), "utf-8", "surrogateescape")
         return
     source = outside_path(run.loaded, fixture.source)
 

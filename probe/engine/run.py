@@ -65,6 +65,7 @@ class Run:
         self.unreadable: list[str] = []
         self.keep: list[str] = list(self.plan.keep)
         self.hidden_names: dict[str, str] = {}
+        self.totals = messages.Totals()
         self.step: str | None = None
         self.halted = False
         self._tracked = dict(binding.supplied)
@@ -192,6 +193,7 @@ class Run:
         """Look for this value in all output and files from now on."""
         self._tracked[name] = secret
         self.finder = Finder(self._tracked)
+        self.warden.ask(messages.Track(name, secret))
 
     def leak(self, owner: str, place: Place, secret: str, times: int = 1) -> None:
         if not self.excused("secret_in", owner):

@@ -6,15 +6,29 @@ from probe.engine.faults import Fault
 from probe.engine.process import Process
 from probe.warden import messages
 from receipts.codes import Code, Phase
+from receipts.model import AllowanceKind
 
 if TYPE_CHECKING:
     from probe.engine.run import Run
+
+#: The allowances that name a child or step, by the warning that they excuse.
+_EXCUSES: dict[Code, tuple[AllowanceKind, ...]] = {
+    Code.SECRET_IN_ARGUMENTS: ("secret_argument", "secret_in"),
+    Code.OUTSIDE_SIGNAL: ("signal",),
+    Code.IPC_LEFT_BEHIND: ("linger",),
+}
 
 
 def hear(run: "Run", event: Any) -> None:
     if isinstance(event, messages.Used):
         run.receipt.allowances[event.allowance].used = True
         run.ledger.checkpoint()
+        return
+    if isinstance(event, messages.Totals):
+        run.totals, run.receipt.cancelled_calls = event, event.cancelled_calls
+        return
+    if isinstance(event, messages.Crashed):
+        run.halt(Fault(Code.UNEXPECTED_FAILURE, detail=f"the warden failed with {event.bug}"))
         return
     process = run.processes[event.job]
     match event:
@@ -29,13 +43,18 @@ def hear(run: "Run", event: Any) -> None:
         case messages.Left(_, programs) if not run.excused("linger", process.name):
             left = Fault(Code.PROCESS_LEFT_BEHIND, process.name, times=len(programs))
             run.report(left._replace(program=", ".join(sorted(set(programs)))))
-        case messages.Seen(_, code, place, target, operation, program, times):
-            fault = Fault(Code(code), process.name, None, place, None, times)
-            fault = fault._replace(target=target, operation=operation, program=program)
-            fatal = (
-                fault.code == Code.EVIDENCE_UNAVAILABLE or run.current_phase == Phase.ATTESTATION
-            )
-            (run.halt if fatal else run.report)(fault)
+        case messages.Seen():
+            _seen(run, process.name, event)
+
+
+def _seen(run: "Run", name: str, seen: messages.Seen) -> None:
+    code = Code(seen.code)
+    if any(run.excused(kind, name) for kind in _EXCUSES.get(code, ())):
+        return
+    fault = Fault(code, name, place=seen.place, times=seen.times, detail=seen.detail)
+    fault = fault._replace(target=seen.target, operation=seen.operation, program=seen.program)
+    shuts_gate = run.current_phase == Phase.ATTESTATION and not run.ledger.only_warns(fault)
+    (run.halt if code == Code.EVIDENCE_UNAVAILABLE or shuts_gate else run.report)(fault)
 
 
 def _child_exited(run: "Run", process: Process) -> None:

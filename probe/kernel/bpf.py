@@ -1,4 +1,4 @@
-"""The seccomp filter of every confined process, after seccomp(2) and <linux/filter.h>."""
+"""Builds the seccomp filter of every confined process, after seccomp(2) and <linux/filter.h>."""
 
 import errno
 import os
@@ -6,10 +6,11 @@ import socket
 import struct
 from collections.abc import Iterable
 
-from probe.kernel import syscalls
+from probe.kernel import ioctls, syscalls
 from probe.kernel.syscalls import Syscall
 
-LOAD, JUMP_EQUAL, JUMP_AT_LEAST, JUMP_ANY_BIT, RETURN = 0x20, 0x15, 0x35, 0x45, 0x06
+LOAD, AND, RETURN = 0x20, 0x54, 0x06
+JUMP_EQUAL, JUMP_AT_LEAST, JUMP_ANY_BIT = 0x15, 0x35, 0x45
 RET_KILL, RET_ERRNO, RET_NOTIFY, RET_ALLOW = 0x80000000, 0x50000, 0x7FC00000, 0x7FFF0000
 NUMBER, ARCHITECTURE, ARGUMENTS = 0, 4, 16
 
@@ -23,30 +24,43 @@ Code = list[tuple[int, int, int, int]]
 _ALLOW, _NOTIFY = [(RETURN, 0, 0, RET_ALLOW)], [(RETURN, 0, 0, RET_NOTIFY)]
 
 
-def assemble(trap_reads: bool, unsignallable: Iterable[int]) -> bytes:
+def assemble(
+    trap_reads: bool,
+    unsignallable: Iterable[int],
+    track_secrets: bool = False,
+    new_pids: range = range(0),
+) -> bytes:
+    """Signals to `unsignallable` processes are refused, and those to `new_pids` are not trapped.
+
+    A trapped call can fail with EINTR, and a shell that ends several of its jobs would cause that
+    itself: the first one's SIGCHLD would cancel the next `kill`.
+    """
     code: Code = [(LOAD, 0, 0, ARCHITECTURE), (JUMP_EQUAL, 1, 0, syscalls.AUDIT_ARCH)]
     code += [(RETURN, 0, 0, RET_KILL), (LOAD, 0, 0, NUMBER)]
     code += _when(JUMP_AT_LEAST, syscalls.X32_BIT, [(RETURN, 0, 0, RET_KILL)])
+    code += _when(JUMP_AT_LEAST, syscalls.HIGHEST_REVIEWED + 1, _refuse(errno.ENOSYS))
+    shield = _load(0) + _among(unsignallable, _refuse(errno.EPERM))
     for number, call in syscalls.TRAPPED.items():
-        code += _when(JUMP_EQUAL, number, _trap(call, trap_reads))
-    for number in syscalls.IO_URING:
-        code += _when(JUMP_EQUAL, number, _refuse(errno.ENOSYS))
-    for number in syscalls.PATH_HIDING:
-        code += _when(JUMP_EQUAL, number, _refuse(errno.EPERM))
-    shield = _load(0) + _among(unsignallable, _refuse(errno.EPERM)) + _ALLOW
-    code += _among(syscalls.SIGNALLING, shield) + _ALLOW
+        if call.family == "signal":
+            code += _when(JUMP_EQUAL, number, _trap_signal(call, shield, new_pids))
+        else:
+            code += _when(JUMP_EQUAL, number, _trap(call, trap_reads, track_secrets))
+    code += _among(syscalls.IO_URING, _refuse(errno.ENOSYS))
+    code += _among(syscalls.PATH_HIDING, _refuse(errno.EPERM))
+    code += _when(JUMP_EQUAL, syscalls.PIDFD_OPEN, shield + _ALLOW) + _ALLOW
     return b"".join(struct.pack("HBBI", *instruction) for instruction in code)
 
 
-def _trap(call: Syscall, trap_reads: bool) -> Code:
+def _trap(call: Syscall, trap_reads: bool, track_secrets: bool) -> Code:
     if call.family == "open" and call.flags is not None and not trap_reads:
         writes = _when(JUMP_ANY_BIT, WRITING, _NOTIFY)
         return _load(call.flags) + writes + _among([_SHM_READ], _NOTIFY) + _ALLOW
-    if call.family == "execute" and not trap_reads:
-        return _ALLOW
+    if call.family == "execute":
+        return _NOTIFY if trap_reads or track_secrets else _ALLOW
+    if call.family == "shorten":
+        return _NOTIFY if track_secrets else _ALLOW
     if call.name == "ioctl":
-        typing = _among([syscalls.TIOCSTI], _refuse(errno.EPERM))
-        return _load(1) + _among(syscalls.ATTRIBUTE_IOCTLS, _NOTIFY) + typing + _ALLOW
+        return _trap_ioctl()
     if call.name == "sendto":
         return _load(5) + _among([0], _ALLOW) + _NOTIFY
     if call.name == "sendmsg":
@@ -54,12 +68,41 @@ def _trap(call: Syscall, trap_reads: bool) -> Code:
     return _NOTIFY
 
 
+def _trap_ioctl() -> Code:
+    code = _load(1) + _among([ioctls.TIOCSTI], _refuse(errno.EPERM))
+    code += _masked(ioctls.WITHOUT_SIZE) + _among(ioctls.CHANGING, _NOTIFY)
+    code += _among(ioctls.HARMLESS, _ALLOW)
+    code += _masked(ioctls.DIRECTION) + _among([ioctls.READ], _ALLOW)
+    code += _load(1) + _masked(ioctls.FAMILY) + _among(ioctls.FILE_SYSTEM_FAMILIES, _NOTIFY)
+    return code + _ALLOW
+
+
+def _trap_signal(call: Syscall, shield: Code, new_pids: range) -> Code:
+    assert call.flags is not None
+    only_asks = _load(call.flags) + _among([0], _ALLOW)
+    if call.name == "pidfd_send_signal":
+        return only_asks + _NOTIFY
+    first, end = new_pids.start, new_pids.stop
+    # 0 is the caller's own group, and a negative number is another group.
+    code = shield + _among([0], _ALLOW) + _between(first, end, _ALLOW)
+    code += _between(1 - end, 1 - first, _ALLOW) if new_pids else []
+    return code + only_asks + _NOTIFY
+
+
 def _load(argument: int) -> Code:
     return [(LOAD, 0, 0, ARGUMENTS + 8 * argument)]
 
 
+def _masked(mask: int) -> Code:
+    return [(AND, 0, 0, mask)]
+
+
 def _when(test: int, value: int, then: Code) -> Code:
     return [(test, 0, len(then), value & 0xFFFFFFFF), *then]
+
+
+def _between(first: int, end: int, then: Code) -> Code:
+    return _when(JUMP_AT_LEAST, first, [(JUMP_AT_LEAST, len(then), 0, end & 0xFFFFFFFF), *then])
 
 
 def _among(values: Iterable[int], then: Code) -> Code:

@@ -7,8 +7,9 @@ from probe.kernel.libc import last_error
 
 PAGE = PATH_MAX = 4096
 
-_read = ctypes.CDLL(None, use_errno=True).process_vm_readv
-_read.restype = ctypes.c_ssize_t
+_libc = ctypes.CDLL(None, use_errno=True)
+_read, _write = _libc.process_vm_readv, _libc.process_vm_writev
+_read.restype = _write.restype = ctypes.c_ssize_t
 _buffer = ctypes.create_string_buffer(PAGE)
 _local = (ctypes.c_uint64 * 2)(ctypes.addressof(_buffer), PAGE)
 _remote = (ctypes.c_uint64 * 2)()
@@ -35,9 +36,26 @@ def peek_path(pid: int, address: int) -> bytes:
     return path if len(path) < count else b""
 
 
-def read_path(pid: int, address: int) -> bytes:
+def write(pid: int, address: int, data: bytes) -> None:
+    """At most a page."""
+    _buffer[: len(data)] = data  # type: ignore[call-overload]
+    local = (ctypes.c_uint64 * 2)(ctypes.addressof(_buffer), len(data))
+    _remote[0], _remote[1] = address, len(data)
+    if _write(pid, local, _ONE, _remote, _ONE, _ZERO) < 0:
+        raise last_error()
+
+
+def read_strings(pid: int, address: int, limit: int) -> list[bytes]:
+    """A list of strings such as `argv`, each of at most `limit` bytes."""
+    strings: list[bytes] = []
+    while address and (start := int.from_bytes(read(pid, address + 8 * len(strings), 8), "little")):
+        strings.append(read_path(pid, start, limit))
+    return strings
+
+
+def read_path(pid: int, address: int, limit: int = PATH_MAX) -> bytes:
     text = b""
-    while len(text) < PATH_MAX:
+    while len(text) < limit:
         # The next page may be unmapped, so no read crosses into it.
         size = min(PAGE - address % PAGE, 512)
         piece, end, _ = read(pid, address, size).partition(b"\0")

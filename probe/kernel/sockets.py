@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
+from probe.kernel.procfs import shares_namespace
+
 NETLINK_SOCK_DIAG, SOCK_DIAG_BY_FAMILY, REQUEST_DUMP = 4, 20, 0x301
 NLMSG_ERROR, NLMSG_DONE = 2, 3
 TCP_LISTEN, TCP_BOUND_INACTIVE = 10, 13
@@ -20,7 +22,7 @@ class Bound(NamedTuple):
 
 def tcp_listeners(pid: int | None = None) -> list[Bound]:
     """The listeners in the network namespace of `pid`, or in our own."""
-    if pid is None or _shares_our_network(pid):
+    if pid is None or shares_namespace(pid, "net"):
         # /proc/net/tcp walks the whole connection table, which takes milliseconds.
         with suppress(OSError):
             return _in_states(1 << TCP_LISTEN)
@@ -33,7 +35,7 @@ def tcp_bound(pid: int) -> list[Bound] | None:
         witness.bind(("127.0.0.1", 0))
         found = _in_states(1 << TCP_LISTEN | 1 << TCP_BOUND_INACTIVE)
         told = os.fstat(witness.fileno()).st_ino in (bound.inode for bound in found)
-        return found if told and _shares_our_network(pid) else None
+        return found if told and shares_namespace(pid, "net") else None
     return None
 
 
@@ -49,10 +51,6 @@ def held_by(pid: int) -> set[int]:
             if (link := os.readlink(f"/proc/{pid}/fd/{name}")).startswith("socket:["):
                 inodes.add(int(link[8:-1]))
     return inodes
-
-
-def _shares_our_network(pid: int) -> bool:
-    return os.readlink(f"/proc/{pid}/ns/net") == os.readlink("/proc/self/ns/net")
 
 
 def _in_states(states: int) -> list[Bound]:

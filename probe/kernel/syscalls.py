@@ -1,4 +1,4 @@
-"""The x86_64 calls that can touch a path or an address, after <asm/unistd_64.h> and section 2.
+"""The x86_64 calls that can reach outside a run, after <asm/unistd_64.h> and section 2.
 
 Each row says where the call keeps its operands, as positions in its argument list.
 """
@@ -9,12 +9,12 @@ AUDIT_ARCH = 0xC000003E
 X32_BIT = 0x40000000
 AT_FDCWD, AT_SYMLINK_NOFOLLOW, AT_REMOVEDIR, AT_SYMLINK_FOLLOW = -100, 0x100, 0x200, 0x400
 AT_EMPTY_PATH = 0x1000
-RENAME_NOREPLACE = 1
+RENAME_NOREPLACE, RENAME_EXCHANGE = 1, 2
 RESOLVE_NO_SYMLINKS, RESOLVE_IN_ROOT = 0x04, 0x10
 
 Family = Literal[
-    "open", "create", "remove", "rename", "link", "truncate", "metadata", "execute",
-    "bind", "listen", "connect", "send",
+    "open", "create", "remove", "rename", "link", "truncate", "metadata", "execute", "shorten",
+    "bind", "listen", "connect", "send", "signal", "ipc",
 ]  # fmt: skip
 
 
@@ -29,6 +29,7 @@ class Syscall(NamedTuple):
     name: str
     family: Family
     operands: tuple[Operand, ...] = ()
+    #: For the family `signal`, the position of the signal's number.
     flags: int | None = None
     implied_flags: int = 0
 
@@ -82,22 +83,28 @@ TRAPPED = {
     16: Syscall("ioctl", "metadata", _FD),
     59: Syscall("execve", "execute", _PATH),
     322: Syscall("execveat", "execute", _AT, 4),
+    77: Syscall("ftruncate", "shorten"),
     49: Syscall("bind", "bind"),
     50: Syscall("listen", "listen"),
     42: Syscall("connect", "connect"),
     44: Syscall("sendto", "send"),
     46: Syscall("sendmsg", "send"),
     307: Syscall("sendmmsg", "send"),
+    62: Syscall("kill", "signal", (), 1),
+    200: Syscall("tkill", "signal", (), 1),
+    234: Syscall("tgkill", "signal", (), 2),
+    129: Syscall("rt_sigqueueinfo", "signal", (), 1),
+    297: Syscall("rt_tgsigqueueinfo", "signal", (), 2),
+    424: Syscall("pidfd_send_signal", "signal", (), 1),
+    29: Syscall("shmget", "ipc"),
+    64: Syscall("semget", "ipc"),
+    68: Syscall("msgget", "ipc"),
+    240: Syscall("mq_open", "ipc"),
 }
-
-#: SETFLAGS (two widths), FSSETXATTR, SETVERSION (two forms), ENABLE_VERITY, SET_ENCRYPTION_POLICY.
-ATTRIBUTE_IOCTLS = (
-    0x40086602, 0x40046602, 0x401C5820, 0x40087602, 0x40086604, 0x40806685, 0x800C6613,
-)  # fmt: skip
-TIOCSTI = 0x5412
+#: A later call might touch a path in a way that no row describes, so it gets ENOSYS.
+HIGHEST_REVIEWED = 469
 
 IO_URING = (425, 426, 427)
 #: chroot and open_by_handle_at, under which the observer could not name a path.
 PATH_HIDING = (161, 304)
-#: kill, tkill, tgkill, rt_sigqueueinfo, rt_tgsigqueueinfo and pidfd_open: a pid comes first.
-SIGNALLING = (62, 200, 234, 129, 297, 434)
+PIDFD_OPEN, CONNECT = 434, 42

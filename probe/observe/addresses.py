@@ -5,13 +5,15 @@ from collections.abc import Iterable
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import Literal, NamedTuple
 
-from probe.containment import within
+from probe.containment import fits
 from probe.observe import noise
 from probe.observe.verdict import PROCEED, Verdict
 from receipts.codes import Code
 from receipts.model import Place
 
 DNS_PORT = 53
+#: For a local address at which nobody listens.
+UNHELD = Verdict(errno.ECONNREFUSED)
 
 #: Who listens at a local address.
 Holder = Literal["run", "stranger", "nobody"]
@@ -58,7 +60,7 @@ def split_pattern(pattern: str) -> tuple[str, int | None]:
 
 def matches(pattern: str, address: Address) -> bool:
     if pattern.startswith(("/", "@")):
-        return address.family == "unix" and within(address.host, pattern)
+        return address.family == "unix" and fits(address.host, pattern)
     if address.family != "ip":
         return False
     try:
@@ -129,14 +131,14 @@ def judge_reach(
     )
     if verdict.code is None:
         return verdict
-    if address.family == "unix" and noise.covers_connect(address.host):
-        return Verdict(errno.ENOENT)
-    if silent and not local and address.port != DNS_PORT:
-        return Verdict(errno.ENETUNREACH)
-    if local and holder == "nobody" and silent:
-        return PROCEED if gate_open else Verdict(errno.ENETUNREACH)
+    if address.family == "unix" and (harmless := noise.for_connect(address.host)):
+        return Verdict(errno.ENOENT, harmless=harmless.what)
+    if address.port == DNS_PORT:  # A firewall may answer where no socket does, as Docker's does.
+        return verdict
     if local and holder == "nobody" and gate_open:
-        return Verdict(errno.ECONNREFUSED)
+        return UNHELD
+    if silent and (not local or holder == "nobody"):
+        return Verdict(errno.ENETUNREACH, harmless=noise.ROUTE_CHECK.what)
     return verdict
 
 

@@ -2,26 +2,80 @@
 
 import errno
 import os
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import NamedTuple
 
-from probe.kernel import memory
+from probe.kernel import memory, procfs
 from probe.kernel.seccomp import Listener
 from probe.kernel.syscalls import AT_FDCWD, Operand, Syscall
+from probe.observe.verdict import Verdict
+
+
+class Job(NamedTuple):
+    """One child or command step, with all its descendants, as the observer knows it."""
+
+    number: int
+    #: Its name in the plan.
+    owner: str
+    #: The pid of the process from which all of its processes descend.
+    keeper: int
+    #: The path of its attestation socket.
+    wire: str | None
+    listener: Listener
+    #: Takes a verdict, the call's name and the program's name.
+    record: Callable[[Verdict, str, str], None]
 
 
 class Call:
-    __slots__ = ("arguments", "cookie", "listener", "syscall", "thread", "via")
+    __slots__ = ("arguments", "cookie", "job", "syscall", "thread", "via")
 
     def __init__(
-        self, listener: Listener, cookie: int, thread: int, syscall: Syscall, arguments: list[int]
+        self, job: Job, cookie: int, thread: int, syscall: Syscall, arguments: list[int]
     ) -> None:
-        self.listener = listener
+        self.job = job
         self.cookie = cookie
         self.thread = thread
         self.syscall = syscall
         self.arguments = arguments
         #: The links that the path resolved last went through.
         self.via: list[str] = []
+
+    def note(self, verdict: Verdict) -> None:
+        """Record a verdict, if it says anything."""
+        if verdict.code or verdict.harmless or verdict.allowance is not None:
+            self.noting(verdict)()
+
+    def noting(self, verdict: Verdict) -> Callable[[], None]:
+        """A function that records the verdict, even once the caller has gone."""
+        program = self.program()
+        self.job.listener.confirm(self.cookie)
+        return partial(self.job.record, verdict, self.syscall.name, program)
+
+    def replace_descriptor(self, position: int, ours: int) -> int:
+        """Put one of our files in place of a descriptor argument, and return its inode."""
+        number = self.integer(position)
+        flags = int(procfs.field(f"/proc/{self.thread}/fdinfo/{number}", "flags")[0], 8)
+        os.set_blocking(ours, not flags & os.O_NONBLOCK)
+        self.job.listener.give(self.cookie, ours, flags, number)
+        return os.fstat(ours).st_ino
+
+    @contextmanager
+    def as_caller(self) -> Iterator[None]:
+        """Act as the caller's user. A child of root may have changed it, as a database does."""
+        status, group = f"/proc/{self.thread}/status", os.getegid()
+        theirs = [int(procfs.field(status, name)[1]) for name in ("Uid", "Gid")]
+        if os.geteuid() != 0 or theirs == [0, group]:
+            yield
+            return
+        try:
+            os.setegid(theirs[1])
+            os.seteuid(theirs[0])
+            yield
+        finally:
+            os.seteuid(0)
+            os.setegid(group)
 
     def flags(self) -> int:
         position = self.syscall.flags
@@ -65,9 +119,12 @@ class Call:
         with open(f"/proc/{self.thread}/cmdline", "rb", buffering=0) as file:
             return os.fsdecode(file.read(4096))
 
+    def executable(self) -> str:
+        return os.readlink(f"/proc/{self.thread}/exe")
+
     def program(self) -> str:
         try:
-            return os.path.basename(os.readlink(f"/proc/{self.thread}/exe"))
+            return os.path.basename(self.executable())
         except OSError:
             return "an unreadable process"
 

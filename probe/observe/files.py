@@ -1,102 +1,216 @@
-"""From a trapped file call to its verdict."""
+"""Judges trapped file calls: reads their operands, resolves them, and applies the path rules."""
 
 import errno
 import os
+import re
+import stat
 import struct
+from contextlib import suppress
 
-from probe.kernel import syscalls
+from probe.kernel import procfs, syscalls
 from probe.kernel.syscalls import Operand
-from probe.observe import paths
+from probe.observe import noise, paths
 from probe.observe.call import Call
+from probe.observe.contents import Contents
 from probe.observe.paths import Change, PathRules, Target
 from probe.observe.resolve import behind, resolve, with_emptiness
-from probe.observe.shm import Opened, PrivateShm
+from probe.observe.shm import PrivateShm
 from probe.observe.terminals import StandIns, open_stand_in
-from probe.observe.verdict import PROCEED, Verdict
+from probe.observe.verdict import PROCEED, Opened, Verdict
+from receipts.codes import Code
+
+_PROCESS_MEMORY = re.compile(r"/proc/(\d+)(/task/\d+)?/mem")
 
 
 class Files:
-    def __init__(self, rules: PathRules, stand_ins: StandIns) -> None:
+    def __init__(self, rules: PathRules, contents: Contents | None) -> None:
+        """`contents` is told of each call that will run, if secrets are tracked."""
+        self.shm = PrivateShm(rules.root)
+        self.stand_ins: StandIns = {}
         self._rules = rules
-        self._stand_ins = stand_ins
-        self._shm = PrivateShm(rules.root)
+        self._contents = contents
 
     def judge(self, call: Call) -> Verdict | Opened:
-        family, operands = call.syscall.family, call.syscall.operands
-        flags, mode, rooted = _open_how(call) if family == "open" else (call.flags(), 0, False)
-        if family == "open" and flags & os.O_PATH:
-            return PROCEED
-        texts = [call.text(operand) for operand in operands]
-        if family == "open":
-            exclusive = flags & os.O_CREAT and flags & os.O_EXCL
-            follow = not (flags & os.O_NOFOLLOW or exclusive)
-            target = _target(call, operands[0], texts[0] or b"", follow, False, rooted)
-            return self._open(call, target, flags, mode)
-        if family in ("truncate", "metadata", "execute"):
-            follow = not flags & syscalls.AT_SYMLINK_NOFOLLOW
-            target = _target(call, operands[0], texts[0], follow, flags & syscalls.AT_EMPTY_PATH)
-            if family == "execute":  # A search of PATH tries every folder, protected or not.
-                absent = paths.futile_change(target)
-                return Verdict(absent) if absent else self._read(call, target)
-            change: Change = "content" if family == "truncate" else "metadata"
-            return self._change(call, change, paths.futile_change(target), target)
-        return self._entries(call, texts, flags)
+        match call.syscall.family:
+            case "open":
+                return self._open(call)
+            case "execute":
+                return self._execute(call)
+            case "shorten":
+                return self._contents.shortening(call) if self._contents else PROCEED
+            case "truncate" | "metadata":
+                return self._alter(call)
+        return self._entries(call)
 
     def judge_socket_file(self, call: Call, target: Target) -> Verdict:
         futile = paths.futile_create(target)
-        return self._change(
-            call, "entry", errno.EADDRINUSE if futile == errno.EEXIST else futile, target
-        )
+        futile = errno.EADDRINUSE if futile == errno.EEXIST else futile
+        return self._change(call, "entry", futile, target, creates=True)
 
-    def _open(self, call: Call, target: Target, flags: int, mode: int) -> Verdict | Opened:
+    def _open(self, call: Call) -> Verdict | Opened:
+        flags, mode, rooted = _open_how(call)
+        if flags & os.O_PATH:
+            return PROCEED
+        operand, exclusive = call.syscall.operands[0], flags & os.O_CREAT and flags & os.O_EXCL
+        follow = not (flags & os.O_NOFOLLOW or exclusive)
+        target = _target(call, operand, call.text(operand) or b"", follow, False, rooted)
         # shm_open, sem_open and mkstemp ask in these ways. A plain write there is a finding.
         fresh = flags & os.O_EXCL or (flags & os.O_NOFOLLOW and target.state == "missing")
-        if self._shm.takes(target, creates=bool(fresh and flags & os.O_RDWR)):
-            return self._shm.open(target, flags, mode)
+        if self.shm.takes(target, creates=bool(fresh and flags & os.O_RDWR)):
+            return self.shm.open(target, flags, mode)
         if not paths.opens_to_write(flags, target):
             return self._read(call, target)
-        if target.path in self._stand_ins:
-            return open_stand_in(self._stand_ins, target.path, flags)
+        if target.path in self.stand_ins:
+            return open_stand_in(self.stand_ins, target.path, flags)
         unnamed = flags & os.O_TMPFILE == os.O_TMPFILE
         if unnamed and target.path == "/dev/shm":  # Callers then fall back to a named file.
             return Verdict(errno.EOPNOTSUPP)
+        if own_memory := _open_own_memory(call, target, flags):
+            return own_memory
         futile = paths.futile_open(target, flags, unnamed)
         # Reaching for protected state counts on a machine that does not have it yet, too.
         if futile and (refusal := self._read(call, target)) != PROCEED:
             return refusal
-        return self._change(call, "content", futile, target)
+        verdict = self._change(call, "content", futile, target, creates=bool(flags & os.O_CREAT))
+        if self._contents and _runs(verdict):
+            if opened := self._contents.opening(call, target, flags, mode):
+                call.note(verdict)
+            return opened or verdict
+        return verdict
+
+    def _execute(self, call: Call) -> Verdict:
+        if self._contents:
+            self._contents.executing(call, lambda: _sole_target(call))
+        if not self._rules.protected:
+            return PROCEED
+        # A search of PATH tries every folder, protected or not.
+        absent = paths.futile_change(target := _sole_target(call))
+        return Verdict(absent) if absent else self._read(call, target)
+
+    def _alter(self, call: Call) -> Verdict:
+        target = _sole_target(call)
+        if call.syscall.name == "ioctl" and not _is_stored(call.anchor(0)):
+            return PROCEED  # Drivers reuse the request numbers of file systems.
+        if call.syscall.family == "metadata":
+            return self._change(call, "metadata", paths.futile_change(target), target)
+        verdict = self._change(call, "content", paths.futile_change(target), target)
+        if self._contents and _runs(verdict):
+            self._contents.truncating(call, target)
+        return verdict
 
     def _read(self, call: Call, target: Target) -> Verdict:
         """What a link in a protected folder leads to is protected with it."""
         steps = (*(Target(link, "link") for link in call.via), target)
-        verdicts = (paths.judge_read(self._rules, step) for step in steps)
-        return next((verdict for verdict in verdicts if verdict != PROCEED), PROCEED)
+        return _gravest([paths.judge_read(self._rules, step) for step in steps])
 
-    def _entries(self, call: Call, texts: list[bytes | None], flags: int) -> Verdict:
-        family, operands = call.syscall.family, call.syscall.operands
+    def _entries(self, call: Call) -> Verdict:
+        texts = [call.text(operand) for operand in call.syscall.operands]
         names = [text.rstrip(b"/") or text if text else b"" for text in texts]
-        last = _target(call, operands[-1], names[-1], False, False)
-        if family == "create":
-            return self._change(call, "entry", paths.futile_create(last), last)
-        if family == "remove":
-            folder = bool(flags & syscalls.AT_REMOVEDIR)
-            if not folder and self._shm.takes(last, creates=False):
-                return self._shm.unlink(last)
-            futile = paths.futile_remove(with_emptiness(last) if folder else last, folder)
-            return self._change(call, "entry", futile, last)
-        link_flags = flags if family == "link" else 0
-        follow = bool(link_flags & syscalls.AT_SYMLINK_FOLLOW)
-        first = _target(call, operands[0], names[0], follow, link_flags & syscalls.AT_EMPTY_PATH)
-        if self._shm.takes(first, creates=False) and self._shm.takes(last, creates=True):
-            return self._shm.move(first, last, keep=family == "link")
-        replaces = family == "rename" and not flags & syscalls.RENAME_NOREPLACE
-        return self._change(call, "entry", paths.futile_move(first, last, replaces), first, last)
+        last = _target(call, call.syscall.operands[-1], names[-1], False, False)
+        if call.syscall.family == "create":
+            return self._create(call, last)
+        if call.syscall.family == "remove":
+            return self._remove(call, last)
+        return self._move(call, names[0], last)
 
-    def _change(self, call: Call, change: Change, futile: int | None, *targets: Target) -> Verdict:
+    def _create(self, call: Call, target: Target) -> Verdict:
+        verdict = self._change(call, "entry", paths.futile_create(target), target, creates=True)
+        if verdict.code == Code.OUTSIDE_WRITE and _is_browsers_own_folder(call, target):
+            return Verdict(errno.EACCES, harmless=noise.BROWSER_EXTENSIONS.what)
+        if self._contents and _runs(verdict):
+            self._contents.creating(target)
+        return verdict
+
+    def _remove(self, call: Call, target: Target) -> Verdict:
+        folder = bool(call.flags() & syscalls.AT_REMOVEDIR)
+        if not folder and self.shm.takes(target, creates=False):
+            return self.shm.unlink(target)
+        futile = paths.futile_remove(with_emptiness(target) if folder else target, folder)
+        verdict = self._change(call, "entry", futile, target)
+        if self._contents and _runs(verdict) and not futile:
+            self._contents.removing(call, target)
+        return verdict
+
+    def _move(self, call: Call, name: bytes, last: Target) -> Verdict:
+        links, flags = call.syscall.family == "link", call.flags()
+        follow = bool(links and flags & syscalls.AT_SYMLINK_FOLLOW)
+        by_descriptor = links and flags & syscalls.AT_EMPTY_PATH
+        first = _target(call, call.syscall.operands[0], name, follow, by_descriptor)
+        if self.shm.takes(first, creates=False) and self.shm.takes(last, creates=True):
+            return self.shm.move(first, last, keep=links)
+        futile = paths.futile_move(first, last, not links and not flags & syscalls.RENAME_NOREPLACE)
+        verdict = self._change(call, "entry", futile, first, last, creates=True)
+        if self._contents and _runs(verdict) and not futile:
+            self._contents.moving(call, first, last, flags)
+        return verdict
+
+    def _change(
+        self,
+        call: Call,
+        change: Change,
+        futile: int | None,
+        *targets: Target,
+        creates: bool = False,
+    ) -> Verdict:
+        """`creates`: the call would bring its last target into being."""
         command_line = call.command_line()
         verdicts = [paths.judge_change(self._rules, t, change, command_line) for t in targets]
-        verdict = max(verdicts, key=lambda v: (v.code is not None, v != PROCEED))
-        return verdict if verdict == PROCEED or futile is None else Verdict(futile)
+        verdict = _gravest(verdicts)
+        if futile is not None:
+            return paths.when_futile(verdict, futile, targets[-1], creates)
+        for other in verdicts:  # The two ends of a move may each use an allowance.
+            if other is not verdict and _runs(verdict):
+                call.note(other)
+        return verdict
+
+
+def _gravest(verdicts: list[Verdict]) -> Verdict:
+    def gravity(verdict: Verdict) -> tuple[bool, ...]:
+        denied = verdict.code in (Code.OUTSIDE_WRITE, Code.PROTECTED_READ)
+        return denied, verdict.error is not None, verdict.allowance is not None, verdict != PROCEED
+
+    return max(verdicts, key=gravity)
+
+
+def _runs(verdict: Verdict) -> bool:
+    return verdict.error is None and verdict.code != Code.OUTSIDE_WRITE
+
+
+def _is_stored(link: str) -> bool:
+    mode = os.stat(link).st_mode
+    return stat.S_ISREG(mode) or stat.S_ISDIR(mode)
+
+
+def _is_browsers_own_folder(call: Call, target: Target) -> bool:
+    """Every build of Chromium keeps `resources.pak` beside its executable, whatever its name."""
+    folder, name = os.path.split(target.path)
+    if name != "extensions" or not call.syscall.name.startswith("mkdir"):
+        return False
+    return folder == os.path.dirname(call.executable()) and os.path.isfile(
+        f"{folder}/resources.pak"
+    )
+
+
+def _open_own_memory(call: Call, target: Target, flags: int) -> Opened | Verdict | None:
+    """Landlock cannot grant a path in /proc for one job alone, so we open it."""
+    if found := _PROCESS_MEMORY.fullmatch(target.path):
+        with suppress(FileNotFoundError, ProcessLookupError):
+            pid = int(found[1])
+            if pid != call.job.keeper and procfs.descends(pid, call.job.keeper):
+                try:
+                    with call.as_caller():
+                        return Opened(os.open(target.path, flags & os.O_ACCMODE), flags)
+                except OSError as error:
+                    return Verdict(error.errno)
+            if procfs.descends(pid, os.getpid()):
+                return Verdict(errno.EACCES)
+    return None
+
+
+def _sole_target(call: Call) -> Target:
+    flags, operand = call.flags(), call.syscall.operands[0]
+    follow = not flags & syscalls.AT_SYMLINK_NOFOLLOW
+    return _target(call, operand, call.text(operand), follow, flags & syscalls.AT_EMPTY_PATH)
 
 
 def _open_how(call: Call) -> tuple[int, int, bool]:

@@ -1,66 +1,58 @@
-"""From a trapped socket call to its verdict, and the memory of which sockets are this run's."""
+"""Judges trapped socket calls, and remembers which sockets are this run's."""
 
 import errno
 import os
-import socket
-import struct
-from typing import NamedTuple
+from collections.abc import Callable
 
 from probe.containment import within
 from probe.kernel import sockets
-from probe.observe import addresses
-from probe.observe.addresses import Address, Holder, Permit
+from probe.observe import addresses, sockaddr
+from probe.observe.addresses import DNS_PORT, UNHELD, Address, Holder, Permit
 from probe.observe.call import Call
-from probe.observe.files import Files
+from probe.observe.datagrams import Datagrams
 from probe.observe.paths import Target
-from probe.observe.resolve import resolve
+from probe.observe.sockaddr import Socket, socket_of
 from probe.observe.verdict import PROCEED, Verdict
+from receipts.codes import Code
 
-SOCKADDR_MAX, MMSGHDR_SIZE, UIO_MAXIOV = 128, 64, 1024
 #: Without a bind, `listen` picks a port on every interface.
 _UNBOUND = Address("ip", "0.0.0.0")
-
-
-class Socket(NamedTuple):
-    inode: int
-    protocol: str
-
-    @property
-    def datagram(self) -> bool:
-        return self.protocol.startswith(("UDP", "PING"))
+#: No client picks a port below this one.
+FIRST_UNPRIVILEGED_PORT = 1024
 
 
 class Network:
-    def __init__(self, root: str, files: Files) -> None:
+    def __init__(self, root: str, judge_socket_file: Callable[[Call, Target], Verdict]) -> None:
         self.gate_open = False
         self.permits: tuple[Permit, ...] = ()
         #: Inodes of the sockets that may receive this run's traffic.
         self.own: set[int] = set()
         self.listening: set[int] = set()
+        self.datagrams = Datagrams(self.own)
         self._root = root
-        self._files = files
+        self._judge_socket_file = judge_socket_file
         self._bound: dict[int, Address] = {}
         self._own_names: set[str] = set()
 
-    def judge(self, call: Call, owner: str, wire: str | None) -> Verdict:
+    def judge(self, call: Call) -> Verdict:
         family = call.syscall.family
         if family == "listen":
-            return self._listen(call, owner)
-        for raw in _raw_addresses(call):
-            address, target = _parse(call, raw, follow=family != "bind")
-            if address is None or (family == "connect" and address.host == wire):
-                continue
-            if family == "bind":
-                return self._bind(call, address, target, owner)
-            if (verdict := self._reach(call, address, target)) != PROCEED:
-                return verdict
-        return PROCEED
+            return self._listen(call)
+        raws = sockaddr.raw_addresses(call)
+        if family == "send":
+            return self._send(call, raws)
+        address, target = sockaddr.parse(call, raws[0])
+        if address is None:
+            return PROCEED
+        if family == "bind":
+            return self._bind(call, address, target)
+        return PROCEED if address.host == call.job.wire else self._connect(call, address, target)
 
-    def _bind(self, call: Call, address: Address, target: Target | None, owner: str) -> Verdict:
-        handle = _socket(call)
+    def _bind(self, call: Call, address: Address, target: Target | None) -> Verdict:
+        handle, owner = socket_of(call), call.job.owner
         if address.family == "unix":
-            verdict = self._files.judge_socket_file(call, target) if target else PROCEED
-            if verdict.error is None and verdict.code is None and not self._taken(call, address):
+            verdict = self._judge_socket_file(call, target) if target else PROCEED
+            if verdict.error is None and verdict.code is None and not _taken(call, address):
                 self._own_names.add(address.host)
             return verdict
         # We do not learn whether a bind succeeded, so a wider one is never forgotten.
@@ -69,12 +61,20 @@ class Network:
             self._bound[handle.inode] = address
         if handle.datagram:
             self.own.add(handle.inode)
-        if address.family == "other" or (handle.datagram and address.port):
-            return addresses.judge_listen(address, self.gate_open, self.permits, owner)
-        return PROCEED
+        if address.family != "other" and not (handle.datagram and address.port):
+            return PROCEED
+        verdict = addresses.judge_listen(address, self.gate_open, self.permits, owner)
+        if handle.udp and verdict.error is None:
+            self.datagrams.undivert(
+                address.port, lambda early: self._holder(call, handle, early) == "nobody"
+            )
+        maybe_client = handle.udp and address.port >= FIRST_UNPRIVILEGED_PORT
+        if maybe_client and (verdict.code, verdict.place) == (Code.NETWORK_DENIED, "wildcard"):
+            return self.datagrams.bind_on_loopback(call, handle, address, verdict)
+        return verdict
 
-    def _listen(self, call: Call, owner: str) -> Verdict:
-        handle = _socket(call)
+    def _listen(self, call: Call) -> Verdict:
+        handle = socket_of(call)
         if handle.protocol.startswith("UNIX"):
             address = Address("unix", "a Unix socket")
         elif handle.protocol.startswith("TCP") and (bound := sockets.tcp_bound(call.thread)):
@@ -83,82 +83,81 @@ class Network:
             address = next(own, _UNBOUND)
         else:
             address = self._bound.get(handle.inode, _UNBOUND)
-        verdict = addresses.judge_listen(address, self.gate_open, self.permits, owner)
+        verdict = addresses.judge_listen(address, self.gate_open, self.permits, call.job.owner)
         if verdict.error is None:
             self.own.add(handle.inode)
             self.listening.add(handle.inode)
         return verdict
 
-    def _reach(self, call: Call, address: Address, target: Target | None) -> Verdict:
-        handle = _socket(call)
-        holder: Holder = "stranger"
+    def _connect(self, call: Call, address: Address, target: Target | None) -> Verdict:
+        handle = socket_of(call)
+        verdict = self._reach(call, handle, address, target)
+        if not handle.udp:
+            return verdict
+        goes_remote = verdict.error is None and not addresses.is_local(address)
+        self.datagrams.used_as_client(call, handle, goes_remote)
+        # A replacement would lose a port that the program has chosen.
+        if verdict == UNHELD and not self._bound.get(handle.inode, _UNBOUND).port:
+            return self.datagrams.divert(call, handle, address)
+        return verdict
+
+    def _send(self, call: Call, raws: list[bytes]) -> Verdict:
+        """One call may carry many messages. None is sent unless each may be."""
+        parsed = {raw: sockaddr.parse(call, raw) for raw in raws}
+        if not any(address for address, _ in parsed.values()):
+            return PROCEED
+        handle = socket_of(call)
+        verdicts = {
+            raw: self._reach(call, handle, address, target) if address else PROCEED
+            for raw, (address, target) in parsed.items()
+        }
+        for verdict in verdicts.values():
+            call.note(verdict)
+        errors = [verdict.error for verdict in verdicts.values() if verdict.error]
+        for address, _ in parsed.values():
+            if handle.udp and address and address.port == DNS_PORT:
+                goes_remote = not errors and not addresses.is_local(address)
+                self.datagrams.used_as_client(call, handle, goes_remote)
+                break
+        if not errors:
+            return PROCEED
+        if errno.EACCES in errors:
+            return Verdict(errno.EACCES)
+        # A datagram for a port that nobody holds is lost without an error, as it is unconfined.
+        lost = next((at for at, raw in enumerate(raws) if verdicts[raw] != UNHELD), len(raws))
+        if handle.udp and lost:
+            return Verdict(0, value=sockaddr.as_if_sent(call, lost))
+        return Verdict(errors[0])
+
+    def _reach(
+        self, call: Call, handle: Socket, address: Address, target: Target | None
+    ) -> Verdict:
         if target and target.state in ("missing", "unreachable"):
             return Verdict(target.error)
-        if address.family == "unix":
-            if within(address.host, self._root) or address.host in self._own_names:
-                holder = "run"
-            elif target is None and not self._taken(call, address):
-                holder = "nobody"
-        elif addresses.is_local(address):
-            table = sockets.udp_sockets if handle.datagram else sockets.tcp_listeners
-            rows = [(b.host, b.port, b.inode in self.own) for b in table(call.thread)]
-            holder = addresses.holder_of(address, rows)
+        holder = self._holder(call, handle, address)
         if handle.datagram:
             self.own.add(handle.inode)
-        # Behind the gate, a datagram for a port that nobody holds is as silent as a connect.
-        lost = self.gate_open and holder == "nobody"
-        silent = handle.datagram and (call.syscall.family == "connect" or lost)
+        silent = handle.datagram and call.syscall.family == "connect"
         return addresses.judge_reach(address, holder, silent, self.gate_open, self.permits)
 
-    @staticmethod
-    def _taken(call: Call, address: Address) -> bool:
-        """Whether an abstract name is in use."""
-        if not address.host.startswith("@"):
-            return False
-        with open(f"/proc/{call.thread}/net/unix", "rb") as table:
-            return b" " + os.fsencode(address.host) + b"\n" in table.read()
+    def _holder(self, call: Call, handle: Socket, address: Address) -> Holder:
+        if address.family == "unix":
+            if within(address.host, self._root) or address.host in self._own_names:
+                return "run"
+            free = address.host.startswith("@") and not _taken(call, address)
+            return "nobody" if free else "stranger"
+        if not addresses.is_local(address):
+            return "stranger"
+        if handle.protocol.startswith("PING"):  # The kernel itself answers a local echo.
+            return "run"
+        table = sockets.udp_sockets if handle.datagram else sockets.tcp_listeners
+        rows = [(b.host, b.port, b.inode in self.own) for b in table(call.thread)]
+        return addresses.holder_of(address, rows)
 
 
-def _socket(call: Call) -> Socket:
-    link = call.anchor(0)
-    try:
-        name = os.readlink(link)
-        if not name.startswith("socket:["):
-            raise OSError(errno.ENOTSOCK, "not a socket")
-        protocol = os.getxattr(link, "system.sockprotoname")
-    except FileNotFoundError:
-        raise OSError(errno.EBADF, "no such descriptor") from None
-    return Socket(int(name[8:-1]), protocol.rstrip(b"\0").decode())
-
-
-def _raw_addresses(call: Call) -> list[bytes]:
-    name, arguments = call.syscall.name, call.arguments
-    if name in ("sendmsg", "sendmmsg"):
-        count = 1 if name == "sendmsg" else min(arguments[2] & 0xFFFFFFFF, UIO_MAXIOV)
-        headers = (call.read(arguments[1] + MMSGHDR_SIZE * at, 12) for at in range(count))
-        spans = [struct.unpack("Qi", header) for header in headers]
-    else:
-        first = 4 if name == "sendto" else 1
-        spans = [(arguments[first], call.integer(first + 1))]
-    return [call.read(at, min(size, SOCKADDR_MAX)) for at, size in spans if at and size >= 2]
-
-
-def _parse(call: Call, raw: bytes, follow: bool) -> tuple[Address | None, Target | None]:
-    """The address, or None if it reaches no one; for a Unix path, also what is there."""
-    family = int.from_bytes(raw[:2], "little")
-    if family == socket.AF_UNSPEC and call.syscall.family != "connect":
-        family = socket.AF_INET  # IPv4 sockets accept this spelling, except in connect.
-    if family in (socket.AF_UNSPEC, socket.AF_NETLINK) or raw == b"\1\0":
-        return None, None
-    if family == socket.AF_UNIX and raw[2] == 0:
-        return Address("unix", os.fsdecode(raw[2:].replace(b"\0", b"@"))), None
-    if family == socket.AF_UNIX:
-        path = os.fsdecode(raw[2:].partition(b"\0")[0])
-        target = resolve(call.thread, call.folder(None), path, follow)
-        return Address("unix", target.path), target
-    if family not in (socket.AF_INET, socket.AF_INET6):
-        return Address("other", str(family)), None
-    if len(raw) < (16 if family == socket.AF_INET else 24):
-        raise OSError(errno.EINVAL, "short address")
-    host = socket.inet_ntop(family, raw[4:8] if family == socket.AF_INET else raw[8:24])
-    return Address("ip", host, int.from_bytes(raw[2:4], "big")), None
+def _taken(call: Call, address: Address) -> bool:
+    """Whether an abstract name is in use."""
+    if not address.host.startswith("@"):
+        return False
+    with open(f"/proc/{call.thread}/net/unix", "rb") as table:
+        return b" " + os.fsencode(address.host) + b"\n" in table.read()

@@ -18,6 +18,17 @@ DEVICES = tuple(
     f"/dev/{name}" for name in ("null", "zero", "full", "random", "urandom", "tty", "ptmx", "pts")
 )
 
+BROWSER_EXTENSIONS = Harmless(
+    "Making an `extensions` folder beside its own executable, by any build of Chromium",
+    "denied",
+    "An administrator could put extensions there, and the browser runs without it.",
+)
+ROUTE_CHECK = Harmless(
+    "A datagram `connect` off loopback, except to port 53",
+    "denied",
+    "It sends nothing; programs use it to learn their route.",
+)
+
 TABLE = (
     Harmless(
         "`/dev/null`, `zero`, `full`, `random`, `urandom`",
@@ -62,12 +73,11 @@ TABLE = (
         writes=r"/var/cache/fontconfig(/[^/]+)?",
     ),
     Harmless(
-        "Making the `extensions` folder of an installed Chromium or Chrome",
-        "denied",
-        "It is where an administrator could put extensions, and the browser runs without it.",
-        writes=r"/(usr|opt|snap|nix|var/lib)(/[^/]+)*/[^/]*(chrom|edge|brave|vivaldi|opera)[^/]*"
-        r"(/[^/]+)*/extensions",
+        "The memory of a process of the same child, `/proc/N/mem`",
+        "works",
+        "A debugger opens it for the program that it runs.",
     ),
+    BROWSER_EXTENSIONS,
     Harmless(
         "`index.lock`, from `git diff`, `status` or `describe`",
         "denied",
@@ -76,10 +86,11 @@ TABLE = (
         by=r"([^\0]*/)?git\0((-[cC]\0[^\0]*|--[^\0]*|-P)\0)*(diff|status|describe)\0",
     ),
     Harmless(
-        "Connecting to nscd, sssd or systemd's user database",
+        "Connecting to nscd, sssd, winbind, or systemd's resolver or user database",
         "denied",
-        "The C library asks them about users and hosts, then reads the files.",
-        connects=r"(/var)?/run/(nscd/socket|systemd/userdb/[^/]+)|/var/lib/sss/pipes/nss",
+        "The C library asks them about users and hosts, then tries its next source.",
+        connects=r"(/var)?/run/(nscd/socket|nslcd/socket|samba/winbindd/pipe|systemd/(userdb/[^/]+"
+        r"|resolve/io\.systemd\.Resolve|machine/io\.systemd\.Machine))|/var/lib/sss/pipes/nss",
     ),
     Harmless(
         "Connecting to `/dev/log` or the journal",
@@ -97,15 +108,12 @@ TABLE = (
     Harmless(
         "`bind` without `listen`",
         "works",
-        "Libraries test for IPv6 this way. A UDP socket on a fixed port counts as a listener.",
+        "Libraries test for IPv6 this way. A UDP socket on a fixed port counts as a listener, "
+        "unless it goes on to connect or to look up a name.",
     ),
+    ROUTE_CHECK,
     Harmless(
-        "A datagram `connect` off loopback, except to port 53",
-        "denied",
-        "It sends nothing; programs use it to learn their route.",
-    ),
-    Harmless(
-        "Connecting to a missing path or, after the gate, to a free loopback port",
+        "Reaching for a missing path or, after the gate, for a free loopback port other than 53",
         "denied",
         "It reaches no one, and clients poll like this for their own server.",
     ),
@@ -120,5 +128,5 @@ def for_write(path: str, command_line: str) -> Harmless | None:
     return None
 
 
-def covers_connect(path: str) -> bool:
-    return any(row.connects and re.fullmatch(row.connects, path) for row in TABLE)
+def for_connect(path: str) -> Harmless | None:
+    return next((row for row in TABLE if row.connects and re.fullmatch(row.connects, path)), None)

@@ -1,19 +1,19 @@
-"""Serving seccomp listeners: judge each call, record what matters, then answer it."""
+"""Serves the seccomp listeners: judges each trapped call, records what matters, and answers it."""
 
 import errno
 import os
 from collections.abc import Callable
 
-from probe.kernel.seccomp import Listener
 from probe.kernel.syscalls import TRAPPED
-from probe.observe.call import Call
+from probe.observe import signals
+from probe.observe.call import Call, Job
+from probe.observe.contents import Contents
 from probe.observe.files import Files
+from probe.observe.ipc_objects import IpcObjects
 from probe.observe.network import Network
 from probe.observe.paths import PathRules
-from probe.observe.shm import Opened
 from probe.observe.shortcut import Shortcut
-from probe.observe.terminals import StandIns
-from probe.observe.verdict import PROCEED, Verdict
+from probe.observe.verdict import Opened, Verdict
 from receipts.codes import Code
 
 #: Errors in the call itself, which the kernel would give too.
@@ -21,63 +21,63 @@ _CALLERS_FAULT = frozenset(
     getattr(errno, name)
     for name in ("EFAULT", "EBADF", "ENOENT", "ENOTDIR", "ENOTSOCK", "ENAMETOOLONG", "EINVAL")
 )
-_UNREADABLE = Verdict(errno.EACCES, Code.EVIDENCE_UNAVAILABLE)
-
-#: Takes the verdict, the call's name and the program's name.
-Recorder = Callable[[Verdict, str, str], None]
 
 
 class Observer:
-    def __init__(self, rules: PathRules) -> None:
+    def __init__(self, rules: PathRules, remember_ipc: Callable[[str, str], None]) -> None:
+        self.contents = Contents(rules) if rules.track_secrets else None
+        self.files = Files(rules, self.contents)
+        self.stand_ins = self.files.stand_ins
+        self.network = Network(rules.root, self.files.judge_socket_file)
+        self.ipc = IpcObjects(remember_ipc)
         self._shortcut = Shortcut(rules)
-        self.stand_ins: StandIns = {}
-        self._files = Files(rules, self.stand_ins)
-        self.network = Network(rules.root, self._files)
 
-    def serve(self, listener: Listener, owner: str, wire: str | None, record: Recorder) -> None:
-        """Handle the one call that is waiting on `listener`."""
+    def serve(self, job: Job) -> None:
+        """Handle the one call that is waiting on the job's listener."""
+        listener = job.listener
         try:
             cookie, thread, number, *arguments = listener.receive()
             if self._shortcut.clears(thread, TRAPPED[number], arguments):
                 listener.proceed(cookie)
                 return
-            call = Call(listener, cookie, thread, TRAPPED[number], arguments)
-            verdict = self._judge(call, owner, wire)
-            if verdict is PROCEED:
-                listener.proceed(cookie)
-            elif isinstance(verdict, Opened):
+            call = Call(job, cookie, thread, TRAPPED[number], arguments)
+            verdict = self._judge(call)
+            if isinstance(verdict, Opened):
                 _hand_over(call, verdict)
+                return
+            call.note(verdict)
+            if verdict.error is None:
+                listener.proceed(cookie)
             else:
-                _conclude(call, verdict, record)
+                listener.answer(cookie, verdict.error, verdict.value)
         except (FileNotFoundError, ProcessLookupError, InterruptedError):
             pass  # The caller was killed or interrupted, and its call did not run.
 
-    def _judge(self, call: Call, owner: str, wire: str | None) -> Verdict | Opened:
+    def _judge(self, call: Call) -> Verdict | Opened:
         try:
-            if call.syscall.operands:
-                return self._files.judge(call)
-            return self.network.judge(call, owner, wire)
+            match call.syscall.family:
+                case "bind" | "listen" | "connect" | "send":
+                    return self.network.judge(call)
+                case "signal":
+                    return signals.judge(call)
+                case "ipc":
+                    return self.ipc.judge(call)
+            return self.files.judge(call)
         except OSError as error:
-            return Verdict(error.errno) if error.errno in _CALLERS_FAULT else _UNREADABLE
-
-
-def _conclude(call: Call, verdict: Verdict, record: Recorder) -> None:
-    if verdict.code or verdict.allowance is not None:
-        program = call.program()
-        call.listener.confirm(call.cookie)
-        record(verdict, call.syscall.name, program)
-    if verdict.error is None:
-        call.listener.proceed(call.cookie)
-    else:
-        call.listener.answer(call.cookie, verdict.error)
+            if error.errno in _CALLERS_FAULT:
+                return Verdict(error.errno)
+            hidden = isinstance(error, PermissionError)
+            detail = "" if hidden else f"the call could not be examined: {error.strerror}"
+            return Verdict(errno.EACCES, Code.EVIDENCE_UNAVAILABLE, detail=detail)
 
 
 def _hand_over(call: Call, opened: Opened) -> None:
+    listener = call.job.listener
     try:
-        number = call.listener.give(call.cookie, opened.descriptor, opened.flags)
+        number = listener.give(call.cookie, opened.descriptor, opened.flags)
     except OSError as error:
-        call.listener.answer(call.cookie, error.errno or errno.EMFILE)
+        listener.answer(call.cookie, error.errno or errno.EMFILE)
     else:
-        call.listener.answer(call.cookie, 0, number)
+        listener.answer(call.cookie, 0, number)
     finally:
         os.close(opened.descriptor)

@@ -9,7 +9,7 @@ import os
 import posixpath
 from typing import Literal, NamedTuple
 
-from probe.containment import within
+from probe.containment import fits, within
 from probe.observe import noise
 from probe.observe.verdict import PROCEED, Verdict
 from receipts.codes import Code
@@ -38,10 +38,15 @@ class Target(NamedTuple):
 class PathRules(NamedTuple):
     root: str
     protected: tuple[str, ...] = ()
-    #: Paths with the position of their allowance in the plan.
+    #: Paths, or globs for `tolerated`, with the position of their allowance in the plan.
     writable: tuple[tuple[str, int], ...] = ()
     tolerated: tuple[tuple[str, int], ...] = ()
     places: tuple[tuple[str, Place], ...] = ()
+    #: Where a protected path in the real home lies under the disposable one, and that path.
+    twins: tuple[tuple[str, str], ...] = ()
+    track_secrets: bool = False
+    #: Globs of the files that may hold a secret, with the position of their allowance.
+    secret_files: tuple[tuple[str, int], ...] = ()
 
 
 def is_protected(rules: PathRules, path: str) -> bool:
@@ -50,25 +55,41 @@ def is_protected(rules: PathRules, path: str) -> bool:
 
 def judge_read(rules: PathRules, target: Target) -> Verdict:
     if not is_protected(rules, target.path):
-        return PROCEED
+        return _judge_twin(rules, target.path)
     return _refuse(rules, target.path, Code.PROTECTED_READ, errno.EACCES)
 
 
 def judge_change(rules: PathRules, target: Target, change: Change, command_line: str) -> Verdict:
     """For a call that could change `target`."""
     changed = posixpath.dirname(target.path) if change == "entry" else target.path
-    if target.state == "anonymous" or within(changed, rules.root):
+    if target.state == "anonymous":
         return PROCEED
+    if within(changed, rules.root):
+        return _judge_twin(rules, target.path)
     for folder, allowance in rules.writable:
         if within(changed, folder):
             return Verdict(allowance=allowance)
     denial = errno.EACCES if change == "metadata" else None
     if harmless := noise.for_write(target.path, command_line):
         if harmless.treatment == "denied":
-            return Verdict(denial)
+            return Verdict(denial, harmless=harmless.what)
         if change != "entry":
             return Verdict(0) if change == "metadata" else PROCEED
     return _refuse(rules, target.path, Code.OUTSIDE_WRITE, denial)
+
+
+def when_futile(verdict: Verdict, futile: int, target: Target, creates: bool) -> Verdict:
+    """For a call that can change nothing here, and would otherwise get `verdict`.
+
+    It ends with its usual error. If only a missing folder keeps it from creating something
+    outside, it would succeed on another machine, which is worth a warning.
+    """
+    if verdict == PROCEED or verdict.code == Code.PROTECTED_IN_OWN_HOME:
+        return verdict
+    lacks_folder = creates and target.state == "unreachable" and target.error == errno.ENOENT
+    if lacks_folder and verdict.code and verdict.target == target.path:
+        return verdict._replace(error=futile, code=Code.OUTSIDE_ATTEMPT)
+    return Verdict(futile)
 
 
 def opens_to_write(flags: int, target: Target) -> bool:
@@ -119,9 +140,18 @@ def futile_move(source: Target, destination: Target, replaces: bool) -> int | No
     return futile_change(source) or futile_create(destination)
 
 
+def _judge_twin(rules: PathRules, path: str) -> Verdict:
+    """The call runs, since it stays in the root. With the real home it would not have."""
+    for twin, original in rules.twins:
+        if within(path, twin):
+            real = original + path.removeprefix(twin)
+            return _refuse(rules, real, Code.PROTECTED_IN_OWN_HOME, None)
+    return PROCEED
+
+
 def _refuse(rules: PathRules, path: str, code: Code, error: int | None) -> Verdict:
-    for folder, allowance in rules.tolerated:
-        if within(path, folder):
+    for pattern, allowance in rules.tolerated:
+        if fits(path, pattern):
             return Verdict(error, allowance=allowance)
     return Verdict(error, code, _place(rules, path), path)
 

@@ -3,18 +3,10 @@
 import os
 import posixpath
 from collections.abc import Callable
-from typing import NamedTuple
 
 from probe.observe.paths import Target
-from probe.observe.verdict import Verdict
+from probe.observe.verdict import Opened, Verdict
 from probe.root import layout
-
-
-class Opened(NamedTuple):
-    """A file that we opened on the caller's behalf."""
-
-    descriptor: int
-    flags: int
 
 
 class PrivateShm:
@@ -35,6 +27,10 @@ class PrivateShm:
             return Opened(os.open(_name(target), safe, mode & 0o777, dir_fd=self._folder), flags)
         except OSError as error:
             return Verdict(error.errno)
+
+    def names(self) -> list[str]:
+        """What it holds now."""
+        return sorted(os.listdir(f"/proc/self/fd/{self._folder}"))
 
     def unlink(self, target: Target) -> Verdict:
         return _outcome(lambda: os.unlink(_name(target), dir_fd=self._folder))

@@ -20,6 +20,8 @@ class Shortcut:
     def __init__(self, rules: PathRules) -> None:
         self._inside = os.fsencode(rules.root) + b"/"
         self._watched = (*map(os.fsencode, rules.protected), b"/dev/shm/")
+        self._twins = tuple(os.fsencode(twin) for twin, _ in rules.twins)
+        self._track_secrets = rules.track_secrets
 
     def clears(self, thread: int, syscall: Syscall, arguments: list[int]) -> bool:
         """Whether the call changes only things in the root, or reads something unprotected."""
@@ -41,6 +43,19 @@ class Shortcut:
                 reads = family == "open" and flags and not arguments[flags] & WRITING
                 if not reads or path[0] != 47 or path.startswith(self._watched):
                     return False
-            if _roundabout(path) or not is_linkless(path):
+            if _roundabout(path) or path.startswith(self._twins) or not is_linkless(path):
                 return False
+        return not self._track_secrets or _loses_nothing(syscall, arguments, path)
+
+
+def _loses_nothing(syscall: Syscall, arguments: list[int], last: bytes) -> bool:
+    """Whether the secret scan can do without this call, whose last path is `last`."""
+    if syscall.family == "open":
+        flags = syscall.implied_flags if syscall.flags is None else arguments[syscall.flags]
+        if flags & os.O_TMPFILE == os.O_TMPFILE:
+            return False
+        if not flags & os.O_TRUNC:
+            return True
+    elif syscall.family in ("create", "link", "metadata"):
         return True
+    return syscall.family != "execute" and not os.access(last, os.F_OK)

@@ -14,6 +14,19 @@ class Verdict(NamedTuple):
     target: str = ""
     #: The position in the plan of the allowance that this call used.
     allowance: int | None = None
+    #: What the call returns when `error` is 0.
+    value: int = 0
+    #: The name of the row of `noise.TABLE` under which it was denied.
+    harmless: str = ""
+    #: More about `code`, for the private report.
+    detail: str = ""
+
+
+class Opened(NamedTuple):
+    """A file that the observer opened on the caller's behalf. It becomes the call's result."""
+
+    descriptor: int
+    flags: int
 
 
 PROCEED = Verdict()

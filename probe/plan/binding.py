@@ -9,7 +9,7 @@ from probe.plan import placeholders
 from probe.plan.agent_keys import uses_agents
 from probe.plan.model import Loaded
 from probe.plan.refusal import refuse
-from probe.plan.rules import is_path, origin_of
+from probe.plan.rules import names_outside_path, origin_of
 from probe.secrets.forms import MAX_LENGTH, MIN_LENGTH
 
 
@@ -38,8 +38,10 @@ def bind(loaded: Loaded, store: str, keys: Iterable[str], need_secrets: bool = T
     allowed = {}
     for position, allow in enumerate(plan.allow):
         where = origin_of(allow, position + 1)
-        if allow.write or (allow.kind in ("attempt", "connect") and is_path(allow.value)):
-            path = allowed[position] = os.path.realpath(outside_path(loaded, allow.value))
+        if names_outside_path(allow):
+            anywhere = allow.value.startswith("*") and not allow.write
+            given = outside_path(loaded, "/" * anywhere + allow.value)
+            path = allowed[position] = os.path.realpath(given)
         if allow.write:
             if not os.path.exists(path):
                 refuse(where, f"`write` names {path}, which does not exist; create it first")

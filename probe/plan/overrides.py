@@ -9,6 +9,7 @@ import msgspec
 from probe.plan.model import Allow, Plan
 from probe.plan.placeholders import escape
 from probe.plan.refusal import check_names, refuse
+from probe.plan.rules import names_outside_path
 from probe.plan.shape import nearest
 from receipts.model import GIVEN_WITH_ALLOW, AllowanceKind
 
@@ -47,11 +48,11 @@ def _allowance(kind: str, value: str) -> Allow:
         refuse("--allow", f"KIND is one of {', '.join(kinds)}{nearest(kind, kinds)}")
     if not value:
         refuse("--allow", f"{kind}= was given an empty value")
+    allow = msgspec.structs.replace(Allow(reason=GIVEN_WITH_ALLOW), **{kind: value})
     # On a command line a relative path starts at the working folder, not at the plan.
-    relative = not value.startswith(("/", "~", "{")) if kind == "write" else value.startswith(".")
-    if relative and kind in ("write", "attempt", "connect"):
-        value = os.path.join(escape(_working_folder()), value)
-    return msgspec.structs.replace(Allow(reason=GIVEN_WITH_ALLOW), **{kind: value})
+    if names_outside_path(allow) and not value.startswith(("/", "~", "{", "*")):
+        setattr(allow, kind, os.path.join(escape(_working_folder()), value))
+    return allow
 
 
 def _working_folder() -> str:

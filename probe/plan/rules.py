@@ -40,7 +40,17 @@ def in_root(path: str) -> str:
 
 def is_path(value: str) -> bool:
     """Whether an allowance's value is a path, and not an address or a name."""
-    return value.startswith(("/", "~", ".", "**/", "{plan_dir}", "{user_state}", "{var."))
+    anywhere = value.startswith("*") and "/" in value
+    return anywhere or value.startswith(("/", "~", ".", "{plan_dir}", "{user_state}", "{var."))
+
+
+def names_outside_path(allow: Allow) -> bool:
+    """Whether an allowance's value is a path outside the root, or a glob of such paths."""
+    if allow.kind == "secret_in":  # Its other paths are relative to the root.
+        return allow.value.startswith(
+            ("/", "~", "./", "../", "{plan_dir}", "{user_state}", "{var.")
+        )
+    return allow.kind == "write" or (allow.kind in ("attempt", "connect") and is_path(allow.value))
 
 
 def origin_of(allow: Allow, number: int) -> str:
@@ -201,12 +211,12 @@ def _allowance(
     kind, value = allow.kind, allow.value
     if kind in ("linger", "unobserved", "secret_argument", "signal"):
         check_names(where, kind, [value], names)
+    elif names_outside_path(allow):
+        check_text(where, kind, value, static)
     elif kind == "secret_in":
         _relative(where, kind, [value])
         if "/" not in value:
             check_names(where, kind, [value], names)
-    elif kind == "write" or (kind != "listen" and is_path(value)):
-        check_text(where, kind, value, static)
     elif not (value in names if kind == "listen" else value.startswith("@")):
         from probe.observe.addresses import split_pattern
 

@@ -7,6 +7,7 @@ from probe.root import layout
 from probe.warden.jobs import Jobs
 from probe.warden.keeper import Streams
 from probe.warden.messages import Event, Seen
+from probe.warden.sightings import Sightings
 from receipts.codes import Code
 
 JOB = -1
@@ -24,13 +25,13 @@ def sings(jobs: Jobs, root: str, outside: str) -> bool:
         return 0
 
     heard: list[Event] = []
-    tell, jobs.tell = jobs.tell, heard.append
+    usual = jobs.tell, jobs.sightings
+    jobs.tell, jobs.sightings = heard.append, Sightings(heard.append)
     try:
         job = jobs.start(JOB, "canary", None, body, Streams({}))
         jobs.pump(lambda: job.empty and not job.watched, 10)
     finally:
-        jobs.tell = tell
-        jobs.forget_sightings()
+        jobs.tell, jobs.sightings = usual
     sightings = [(event.code, event.target) for event in heard if isinstance(event, Seen)]
     wrote_inside, wrote_outside = _remove(inside), _remove(outside)
     seen = sightings == [(Code.OUTSIDE_WRITE, outside)]

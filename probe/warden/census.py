@@ -4,11 +4,12 @@ A look costs as much as there are processes, and each child's readiness asks for
 thread. So callers that wait together share a look, as long as it began after they asked.
 """
 
-import os
 import sys
 import threading
 from collections import defaultdict
 from contextlib import suppress
+
+from probe.kernel.procfs import stat_fields
 
 #: For each parent, the pid and start time of its children.
 Families = dict[int, list[tuple[int, float]]]
@@ -45,15 +46,6 @@ def origin(pid: int) -> tuple[int, float] | None:
         process = psutil.Process(pid)
         return process.ppid(), process.create_time()
     return None
-
-
-def stat_fields(pid: int) -> list[bytes]:
-    """The fields of proc_pid_stat(5) from the state on."""
-    descriptor = os.open(f"/proc/{pid}/stat", os.O_RDONLY)
-    try:
-        return os.read(descriptor, 4096).rpartition(b")")[2].split()
-    finally:
-        os.close(descriptor)
 
 
 def _families() -> Families:

@@ -1,29 +1,49 @@
-"""The kernel rules of one run, built once and entered by every child and by the canary."""
+"""The kernel rules of one run, which every child and the canary enter."""
 
 import os
 import socket
 from collections.abc import Iterable
 
-from probe.kernel import bpf, landlock, privileges, seccomp
+from probe.kernel import bpf, landlock, privileges, procfs, seccomp
 from probe.observe.noise import DEVICES
 from probe.observe.paths import PathRules
+
+#: One more than the highest pid that Linux can give.
+PID_LIMIT = 2**22
 
 
 class Confinement:
     def __init__(self, rules: PathRules, trusted: Iterable[int]) -> None:
         writable = [rules.root, *(path for path, _ in rules.writable)]
         self.ruleset = landlock.build_ruleset(writable, DEVICES)
-        # Landlock's signal scope covers these too, on kernels that have it.
-        unsignallable = [-1, *(sign * pid for pid in trusted for sign in (1, -1))]
-        self._program = bpf.assemble(bool(rules.protected), unsignallable)
+        self._rules = rules
+        self._trusted = list(trusted)
+        self._older: list[int] = []
 
-    def enter(self, status: socket.socket) -> None:
-        """Confine the calling process, and send its listener to the warden."""
+    def before_job(self) -> None:
+        """Note which processes exist, since none of them can be the next job's."""
+        self._older = procfs.pids()
+
+    def observe(self, status: socket.socket) -> None:
+        """In a keeper: filter it and all that it starts, and send the listener to the warden."""
+        keeper, rules = os.getpid(), self._rules
+        # Landlock's signal scope covers these too, on kernels that have it.
+        unsignallable = [sign * pid for pid in (*self._trusted, keeper) for sign in (1, -1)]
+        new_pids = range(keeper + 1, min((p for p in self._older if p > keeper), default=PID_LIMIT))
+        program = bpf.assemble(bool(rules.protected), unsignallable, rules.track_secrets, new_pids)
         privileges.renounce()
-        landlock.restrict_self(self.ruleset)
-        # The observer must be able to read this process before execve makes it readable.
-        privileges.set_dumpable(True)
-        listener = seccomp.install(self._program)
+        listener = seccomp.install(program)
         handle = (socket.SOL_SOCKET, socket.SCM_RIGHTS, listener.to_bytes(4, "little"))
         status.sendmsg([b"listener 0\n"], [handle], bpf.HANDOVER_FLAGS)
         os.close(listener)
+        seccomp.mark_position()
+
+    def restrict(self) -> None:
+        """In a job's first process: deny its writes outside the root."""
+        landlock.restrict_self(self.ruleset)
+        # The observer must be able to read this process before execve makes it readable.
+        privileges.set_dumpable(True)
+
+    def finish(self) -> None:
+        """In a keeper whose job has no process left."""
+        seccomp.mark_position()

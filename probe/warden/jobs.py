@@ -4,23 +4,19 @@ import os
 import select
 import socket
 import time
-from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import TYPE_CHECKING
 
 from probe.warden import keeper
 from probe.warden.lease import Lease
-from probe.warden.messages import Emptied, Event, Exited, Seen, Started, Used
-from receipts.codes import Code
+from probe.warden.messages import Emptied, Event, Exited, Started, Totals
+from probe.warden.sightings import Sightings
 
 if TYPE_CHECKING:
     from probe.observe.observer import Observer
-    from probe.observe.verdict import Verdict
     from probe.warden.confinement import Confinement
-
-#: Distinct targets kept for one job and code. Further ones are only counted.
-MAX_TARGETS = 20
 
 
 class Job:
@@ -42,18 +38,13 @@ class Jobs:
     def __init__(self, lease: Lease, tell: Callable[[Event], None]) -> None:
         self.all: dict[int, Job] = {}
         self.tell = tell
+        self.sightings = Sightings(tell)
         self.confinement: Confinement | None = None
         self.observer: Observer | None = None
         self._lease = lease
         self._poll = select.poll()
         self._handlers: dict[int, Callable[[int], None]] = {}
-        self._untold: dict[Seen, int] = {}
-        self._targets: Counter[tuple[int, str]] = Counter()
-        self._used: set[int] = set()
-
-    @property
-    def saw_anything(self) -> bool:
-        return bool(self._untold)
+        self._cancelled_calls = 0
 
     def watch(self, descriptor: int, handler: Callable[[int], None]) -> None:
         self._handlers[descriptor] = handler
@@ -67,11 +58,13 @@ class Jobs:
         """Serve events until `until` holds. False if the time ran out first."""
         deadline = None if seconds is None else time.monotonic() + seconds
         while not until():
-            left = None if deadline is None else max(0, deadline - time.monotonic()) * 1000
-            for descriptor, events in self._poll.poll(left):
+            now, wake = time.monotonic(), deadline
+            if self.observer and self.observer.network.datagrams.undecided:
+                wake = min(filter(None, (deadline, self._decide_binds() or now)))
+            for descriptor, events in self._poll.poll(wake and max(0, wake - now) * 1000):
                 if handler := self._handlers.get(descriptor):
                     handler(events)
-            if left == 0:
+            if deadline is not None and now >= deadline:
                 return bool(until())
         return True
 
@@ -90,15 +83,23 @@ class Jobs:
         return job
 
     def flush(self) -> None:
-        """Tell the repeats. A first occurrence was told before its call returned."""
-        for seen, times in self._untold.items():
-            if times:
-                self.tell(seen._replace(times=times))
-                self._untold[seen] = 0
+        """Tell all that has been seen so far."""
+        if due := self._decide_binds():
+            self.pump(lambda: not self._decide_binds(), due - time.monotonic())
+        if self.observer and self.observer.contents:
+            self.observer.contents.leaks.release()
+        self.sightings.flush()
 
-    def forget_sightings(self) -> None:
-        self._untold.clear()
-        self._targets.clear()
+    def conclude(self) -> None:
+        """Once every process has ended: remove what they left in the kernel, and tell the rest."""
+        if observer := self.observer:
+            observer.ipc.remove_leftovers()
+            written = {}
+            if contents := observer.contents:
+                contents.leaks.release(everything=True)
+                written = {path: tuple(w) for path, w in contents.allowed_writes.paths.items()}
+            harmless = dict(self.sightings.harmless)
+            self.tell(Totals(self._cancelled_calls, harmless, observer.files.shm.names(), written))
 
     def _hear(self, job: Job, status: socket.socket) -> None:
         data, descriptors, _, _ = socket.recv_fds(status, 4096, 1)
@@ -113,6 +114,7 @@ class Jobs:
                 job.error = int(number)
             elif word == "exit":
                 job.code, job.exited_at = int(number), time.monotonic()
+                self._decide_binds(job.number)  # The cause must come before the failure.
                 self.tell(Exited(job.number, job.code, job.error, job.stopped))
             elif word == "empty":
                 job.empty = True
@@ -123,40 +125,34 @@ class Jobs:
             with suppress(ChildProcessError):
                 os.waitpid(job.keeper, 0)
             if not job.empty:
-                self._see(Seen(job.number, Code.EVIDENCE_UNAVAILABLE.value, None, "", "", "", 1))
+                self.sightings.lose_keeper(job.number)
                 job.empty, job.exited_at = True, time.monotonic()
 
     def _observe(self, job: Job, descriptor: int) -> None:
         from probe.kernel.seccomp import Listener
+        from probe.observe import call
 
-        listener, observer = Listener(descriptor), self.observer
+        observer, record = self.observer, partial(self.sightings.record, job.number)
         assert observer is not None
-
-        def record(verdict: "Verdict", operation: str, program: str) -> None:
-            if verdict.code:
-                what = (verdict.code.value, verdict.place, verdict.target, operation, program)
-                self._see(Seen(job.number, *what, 1))
-            elif verdict.allowance is not None and verdict.allowance not in self._used:
-                self._used.add(verdict.allowance)
-                self.tell(Used(verdict.allowance))
+        listener = Listener(descriptor)
+        observed = call.Job(job.number, job.owner, job.keeper, job.wire, listener, record)
 
         def serve(events: int) -> None:
             if events & select.POLLIN:
-                observer.serve(listener, job.owner, job.wire, record)
+                observer.serve(observed)
             elif events & select.POLLHUP:  # No process is left under this filter.
                 self.unwatch(descriptor)
                 os.close(descriptor)
+                self._cancelled_calls += listener.cancelled
                 job.watched = False
 
         job.watched = True
         self.watch(descriptor, serve)
 
-    def _see(self, seen: Seen) -> None:
-        if seen not in self._untold and self._targets[seen.job, seen.code] >= MAX_TARGETS:
-            seen = seen._replace(target="", operation="", program="")
-        if seen in self._untold:
-            self._untold[seen] += 1
-        else:
-            self._untold[seen] = 0
-            self._targets[seen.job, seen.code] += 1
-            self.tell(seen)
+    def _decide_binds(self, ended_job: int | None = None) -> float | None:
+        """Report the UDP binds that have proved to be listeners; return when the next is due."""
+        if not self.observer:
+            return None
+        datagrams = self.observer.network.datagrams
+        datagrams.decide(ended_job)
+        return datagrams.deadline

@@ -1,7 +1,7 @@
 """Starting a job. Its keeper adopts every orphan, so each process can be traced to its job.
 
-The keeper writes lines of a word and a number to the warden: `pid`, `exit`, and `empty` once it
-has no descendant left. The job's own process adds `listener`, and `error` if it cannot start.
+The keeper writes lines of a word and a number to the warden: `listener`, `pid`, `exit`, and
+`empty` once it has no descendant left. The job's own process adds `error` if it cannot start.
 """
 
 import errno
@@ -36,6 +36,8 @@ def start(
 ) -> tuple[int, socket.socket]:
     """Run `body` under a new keeper. Returns the keeper's pid and the socket that it reports on."""
     ours, theirs = socket.socketpair()
+    if confinement:
+        confinement.before_job()
     with theirs:
         if pid := os.fork():
             return pid, ours
@@ -81,6 +83,8 @@ def _keep(
         # The keeper leads the session, as a shell would: Ctrl-Z cannot stop a session's leader.
         os.setsid()
         fcntl.ioctl(streams.by_number[streams.terminal], termios.TIOCSCTTY, 0)
+    if confinement:
+        confinement.observe(status)
     if not (first := os.fork()):
         _become(body, streams, confinement, status)
     _say(status, "pid", first)
@@ -90,6 +94,8 @@ def _keep(
             pid, outcome = os.wait()
             if pid == first:
                 _say(status, "exit", os.waitstatus_to_exitcode(outcome))
+    if confinement:
+        confinement.finish()
     _say(status, "empty", 0)
 
 
@@ -111,7 +117,7 @@ def _become(
                 signal.signal(number, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
         if confinement:
-            confinement.enter(status)
+            confinement.restrict()
         status = socket.socket(fileno=_clear_of(streams.by_number, status.detach()))
         _place(streams.by_number)
         code = body()

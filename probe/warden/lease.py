@@ -8,6 +8,7 @@ import errno
 import fcntl
 import os
 import stat
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -42,6 +43,8 @@ class Holdings(NamedTuple):
     leaders: list[Known]
     #: Outside files that go with the run, each with its identity.
     litter: list[tuple[str, str]]
+    #: The IPC objects that the run made: kind, handle, and the scope in which that means them.
+    ipc: Sequence[tuple[str, str, str]] = ()
 
 
 class _Head(msgspec.Struct):
@@ -55,6 +58,7 @@ class _Note(msgspec.Struct):
     keeper: Known | None = None
     leader: Known | None = None
     litter: tuple[str, str] | None = None
+    ipc: tuple[str, str, str] | None = None
 
 
 class Lease:
@@ -117,6 +121,13 @@ class Lease:
         whole = os.path.abspath(path)
         self.note(litter=(_pack(whole), identify(whole)))
 
+    def own_ipc(self, kind: str, handle: str) -> None:
+        """Have this IPC object removed by `gc`, should the warden not get to it."""
+        from probe.kernel import ipc
+
+        with suppress(OSError):
+            self.note(ipc=(kind, _pack(handle), ipc.scope()))
+
     def holdings(self) -> Holdings:
         """Raises Damaged. A later note that cannot be read only proves less, so it is skipped."""
         text = os.pread(self.descriptor, os.fstat(self.descriptor).st_size, 0)
@@ -135,6 +146,7 @@ class Lease:
             [note.keeper for note in notes if note.keeper],
             [note.leader for note in notes if note.leader],
             [(_unpack(note.litter[0]), note.litter[1]) for note in notes if note.litter],
+            [note.ipc for note in notes if note.ipc],
         )
 
     def release(self) -> None:

@@ -42,6 +42,13 @@ class Open(NamedTuple):
     permits: list[tuple[Any, ...]]
 
 
+class Track(NamedTuple):
+    """Look for this secret from now on, in command lines and in files that do not last."""
+
+    name: str
+    value: str
+
+
 class Admit(NamedTuple):
     """Let children reach one of the runner's listeners."""
 
@@ -107,6 +114,7 @@ class Seen(NamedTuple):
     target: str
     operation: str
     program: str
+    detail: str
     times: int
 
 
@@ -114,8 +122,26 @@ class Used(NamedTuple):
     allowance: int
 
 
-Request = Prepare | Spawn | Open | Admit | Sync | Signal | Stop | Erase
-Event = Reply | Started | Exited | Emptied | Left | Seen | Used
+class Totals(NamedTuple):
+    """What the observer has counted, told once every process has ended."""
+
+    cancelled_calls: int = 0
+    #: How often each kind of harmless attempt was denied.
+    harmless: dict[str, int] = {}
+    #: What is left in the private /dev/shm.
+    shared_memory: list[str] = []
+    #: The fields of an `observe.written.Written`, for each path written under an allowance.
+    written: dict[str, tuple[Any, ...]] = {}
+
+
+class Crashed(NamedTuple):
+    """The warden's last words, after a bug: its type and place."""
+
+    bug: str
+
+
+Request = Prepare | Spawn | Open | Track | Admit | Sync | Signal | Stop | Erase
+Event = Reply | Started | Exited | Emptied | Left | Seen | Used | Totals | Crashed
 _KINDS = {kind.__name__: kind for kind in (*Request.__args__, *Event.__args__)}
 _LENGTH = struct.Struct("I")
 

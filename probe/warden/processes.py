@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from probe.kernel import procfs
 from probe.warden import census, mark
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ def birth(pid: int) -> str | None:
     """What tells a living process from any other that has had its pid; None if it is dead."""
     if sys.platform == "linux":
         try:
-            fields = [field.decode() for field in census.stat_fields(pid)]
+            fields = [field.decode() for field in procfs.stat_fields(pid)]
             with open("/proc/sys/kernel/random/boot_id") as boot:
                 return None if fields[0] == "Z" else f"{boot.read().strip()}/{fields[19]}"
         except OSError:

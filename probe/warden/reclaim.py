@@ -53,6 +53,12 @@ def end_processes(holdings: Holdings) -> bool:
 
 def erase_root(holdings: Holdings) -> bool:
     """Erase the root if it is the very folder that the run made. True if nothing is there now."""
+    if holdings.ipc:
+        from probe.kernel import ipc
+
+        for kind, handle, scope in holdings.ipc:
+            if scope == ipc.scope():
+                ipc.remove(kind, os.fsdecode(handle.encode("latin-1", "replace")))
     littered = [path for path, identity in holdings.litter if not _remove(path, identity)]
     return _erase_own(holdings) and not littered
 

@@ -8,6 +8,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from probe import bugs
 from probe.kernel import privileges
 from probe.root import layout
 from probe.warden import canary, keeper, messages, reclaim, stopping
@@ -38,6 +39,8 @@ def main(end: socket.socket, lease: Lease, root: str) -> None:
             import probe.warden.confinement  # noqa: F401
         lease.note_process("owner", os.getpid())
         Warden(Channel(end), lease, root).serve()
+    except Exception as error:
+        Channel(end).send(messages.Crashed(bugs.describe(error)))
     finally:
         os._exit(0)
 
@@ -92,6 +95,8 @@ class Warden:
                 return job.keeper
             case messages.Open(permits):
                 return self._open(permits)
+            case messages.Track(name, value) if jobs.observer and jobs.observer.contents:
+                jobs.observer.contents.leaks.track(name, value)
             case messages.Admit(inode) if jobs.observer:
                 jobs.observer.network.own.add(inode)
             case messages.Signal(number, signal_number):
@@ -130,16 +135,16 @@ class Warden:
             self._jobs.confinement = Confinement(rules, (self._runner, os.getpid()))
         except OSError as error:
             return f"Landlock refused the rules ({error.strerror})"
-        self._jobs.observer = Observer(rules._replace(tolerated=()))
+        self._jobs.observer = Observer(rules._replace(tolerated=(), twins=()), self._lease.own_ipc)
         # The lease's folder is writable, and no allowance may cover it.
         outside = os.path.realpath(self._lease.path.with_name(f".{self._lease.path.name}.canary"))
         if not canary.sings(self._jobs, self._root, outside):
             return "the canary failed: an outside write was not both denied and seen"
-        self._jobs.observer = Observer(rules)
+        self._jobs.observer = Observer(rules, self._lease.own_ipc)
         return None
 
     def _open(self, permits: list[tuple[Any, ...]]) -> bool:
-        if self._jobs.saw_anything:
+        if self._jobs.sightings.has_finding:
             return False
         if observer := self._jobs.observer:
             from probe.observe.addresses import Permit

@@ -42,6 +42,8 @@ def stop(
         if job.number in judged and job.exited_at:
             _report_leftovers(jobs, job, 0 if job.number in lingering else HELPER_GRACE)
     terminated = _end_all(jobs, root)
+    if terminated:
+        jobs.conclude()
     jobs.flush()
     return terminated, not listeners.any_open(known)
 

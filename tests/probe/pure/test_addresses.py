@@ -16,6 +16,7 @@ from probe.observe.addresses import (
     matches,
     split_pattern,
 )
+from probe.observe.noise import ROUTE_CHECK
 from probe.observe.verdict import PROCEED, Verdict
 
 
@@ -184,16 +185,24 @@ def test_a_datagram_connect():
     def silent(address, holder, gate_open=True, permits=()):
         return judge_reach(address, holder, True, gate_open, permits)
 
-    unreachable = Verdict(errno.ENETUNREACH)
+    unreachable = Verdict(errno.ENETUNREACH, harmless=ROUTE_CHECK.what)
     assert silent(REMOTE, "stranger") == silent(LOOPBACK, "nobody", False) == unreachable
     assert silent(REMOTE, "stranger", permits=[Permit("connect", "*", 0)]) == Verdict(allowance=0)
     assert silent(DNS, "stranger") == silent(DNS, "nobody") == denied(DNS)
     assert silent(LOOPBACK, "stranger") == denied(LOOPBACK)
-    assert silent(LOOPBACK, "nobody") == PROCEED
+    assert silent(LOOPBACK, "nobody") == Verdict(errno.ECONNREFUSED)
+
+
+@pytest.mark.parametrize("silent", [True, False])
+def test_a_look_up_on_loopback_is_a_finding_though_no_socket_holds_the_port(silent):
+    resolver = ip("127.0.0.11", 53)
+    assert judge_reach(resolver, "nobody", silent, True, []).code == "NETWORK_DENIED"
+    assert judge_reach(resolver, "run", silent, True, []) == PROCEED
 
 
 def test_a_system_socket_is_quietly_absent():
-    assert judge_reach(NSCD, "stranger", False, False, []) == Verdict(errno.ENOENT)
+    verdict = judge_reach(NSCD, "stranger", False, False, [])
+    assert (verdict.error, verdict.code, "nscd" in verdict.harmless) == (errno.ENOENT, None, True)
     for near in (NSCD._replace(host=f"{NSCD.host}2"), NSCD._replace(family="other")):
         assert judge_reach(near, "stranger", False, True, []).code == "NETWORK_DENIED"
 

@@ -75,8 +75,9 @@ def test_harmless_attempts_reach_no_further_than_their_row():
     assert change("/dev/null") == PROCEED
     assert change("/dev/null", "metadata") == Verdict(0)
     assert change("/dev/null", "entry").code == change("/dev/null2").code == "OUTSIDE_WRITE"
-    assert change("/lib/__pycache__/a.pyc", "entry") == PROCEED
-    assert change("/lib/__pycache__/a.pyc", "metadata") == Verdict(DENIED)
+    row = "`__pycache__` and its `.pyc` files"
+    assert change("/lib/__pycache__/a.pyc", "entry") == Verdict(harmless=row)
+    assert change("/lib/__pycache__/a.pyc", "metadata") == Verdict(DENIED, harmless=row)
     assert change("/lib/__pycache__/a.txt").code == "OUTSIDE_WRITE"
     assert change("/p/.git/index.lock", command="git\0status\0").code is None
     assert change("/p/.git/index.lock", command="git\0commit\0").code == "OUTSIDE_WRITE"

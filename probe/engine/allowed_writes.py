@@ -1,0 +1,74 @@
+"""Searches what the run wrote under `write` allowances for secrets. Those files outlive the run."""
+
+import errno
+import os
+import stat
+from collections.abc import Iterator
+
+from probe.containment import fits
+from probe.engine.faults import Fault
+from probe.engine.options import CLEANUP_RESERVE
+from probe.engine.run import Run
+from probe.observe.written import Written
+from probe.secrets.files import Scanned, scan_file
+from receipts.codes import Code
+
+
+def search(run: Run) -> None:
+    """Raises OSError if time runs out."""
+    for top, fields in run.totals.written.items():
+        written = Written(*fields)
+        for path in _tree(top) if written.whole_tree else [top]:
+            if run.loop.signal:
+                return
+            try:
+                _report(run, path, _scan(run, path, written))
+            except FileNotFoundError:
+                continue
+            except OSError as error:
+                if error.errno == errno.ETIMEDOUT:
+                    raise
+                _report(run, path, Scanned(set(), f"it could not be read ({error.strerror})"))
+
+
+def _tree(top: str) -> Iterator[str]:
+    yield top
+    if not os.path.islink(top):
+        for folder, folders, files in os.walk(top):
+            yield from (f"{folder}/{name}" for name in (*folders, *files))
+
+
+def _scan(run: Run, path: str, written: Written) -> Scanned:
+    def check() -> None:
+        if run.loop.signal or run.seconds_left < CLEANUP_RESERVE / 2:
+            raise OSError(errno.ETIMEDOUT, "the time for scanning ran out")
+
+    status = os.lstat(path)
+    if written.before == (status.st_size, status.st_mtime_ns):
+        return Scanned(set(), "")
+    link = os.readlink(path) if stat.S_ISLNK(status.st_mode) else ""
+    in_names = run.finder.leaks(os.fsencode(f"{path}\0{link}"))
+    if not stat.S_ISREG(status.st_mode):
+        return Scanned(in_names, "")
+    descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    try:
+        start = written.start if written.start <= status.st_size else 0
+        scanned = scan_file(descriptor, run.finder, start, check)
+    finally:
+        os.close(descriptor)
+    return scanned._replace(secrets=scanned.secrets | in_names)
+
+
+def _report(run: Run, path: str, scanned: Scanned) -> None:
+    faults = [
+        Fault(Code.SECRET_LEAK, detail=f"the secret `{secret}` is in {path}, which is still there")
+        for secret in sorted(scanned.secrets)
+    ]
+    if scanned.incomplete:
+        faults.append(Fault(Code.SECRET_SCAN_INCOMPLETE, detail=f"{path}: {scanned.incomplete}"))
+    for position, pattern in run.binding.allowed.items():
+        if faults and run.plan.allow[position].kind == "secret_in" and fits(path, pattern):
+            run.receipt.allowances[position].used = True
+            return
+    for fault in faults:
+        run.report(fault._replace(place="file", target=path))

@@ -1,0 +1,34 @@
+"""What /proc says about a process, after proc(5)."""
+
+import os
+
+
+def stat_fields(pid: int) -> list[bytes]:
+    """The fields of proc_pid_stat(5) from the state on."""
+    descriptor = os.open(f"/proc/{pid}/stat", os.O_RDONLY)
+    try:
+        return os.read(descriptor, 4096).rpartition(b")")[2].split()
+    finally:
+        os.close(descriptor)
+
+
+def pids() -> list[int]:
+    return [int(name) for name in os.listdir("/proc") if name.isdigit()]
+
+
+def descends(pid: int, ancestor: int) -> bool:
+    """Raises OSError if a process on the way has gone."""
+    while pid and pid != ancestor:
+        pid = int(stat_fields(pid)[1])
+    return pid == ancestor
+
+
+def field(path: str, name: str) -> list[str]:
+    """The words of one `Name: ...` line in a file such as `status`; none if it has no such line."""
+    with open(path, errors="replace") as lines:
+        return next((line.split()[1:] for line in lines if line.startswith(f"{name}:")), [])
+
+
+def shares_namespace(pid: int, kind: str) -> bool:
+    """Whether a process is in our namespace of this kind. Raises OSError if it is unreadable."""
+    return os.readlink(f"/proc/{pid}/ns/{kind}") == os.readlink(f"/proc/self/ns/{kind}")

@@ -1,0 +1,111 @@
+"""Follows file contents for the secret scan, at each file call that the observer lets run."""
+
+import os
+from collections.abc import Callable
+
+from probe.containment import within
+from probe.kernel import procfs, syscalls
+from probe.observe.call import Call
+from probe.observe.leaks import Leaks
+from probe.observe.paths import PathRules, Target
+from probe.observe.resolve import behind
+from probe.observe.verdict import PROCEED, Opened, Verdict
+from probe.observe.written import AllowedWrites
+from receipts.codes import Code
+
+
+class Contents:
+    def __init__(self, rules: PathRules) -> None:
+        self.leaks = Leaks(rules.root, rules.secret_files)
+        self.allowed_writes = AllowedWrites()
+        self._rules = rules
+
+    def opening(self, call: Call, target: Target, flags: int, mode: int) -> Opened | None:
+        """For an open that can write. An unnamed file is made here, or it could not be held."""
+        if flags & os.O_TMPFILE == os.O_TMPFILE:
+            return self._open_unnamed(call, target, flags, mode)
+        if flags & os.O_TRUNC:
+            self.truncating(call, target)
+        if self._is_allowed(target):
+            self.allowed_writes.opened(target.path, flags)
+        return None
+
+    def truncating(self, call: Call, target: Target) -> None:
+        if (start := self._own_part(target)) is not None:
+            self.leaks.before_truncation(call, target.path, target.path, start)
+
+    def shortening(self, call: Call) -> Verdict:
+        """For `ftruncate`, whose descriptor was judged when it was opened."""
+
+        def look() -> None:
+            handle = call.anchor(0)
+            if call.arguments[1] >= os.stat(handle).st_size:
+                return
+            if path := self.leaks.held_path(handle):
+                self.leaks.before_truncation(call, path, handle)
+            else:
+                self.truncating(call, behind(handle))
+
+        _unless_unreadable(call, look)
+        return PROCEED
+
+    def executing(self, call: Call, look_up: Callable[[], Target]) -> None:
+        def look() -> None:
+            if (target := look_up()).state in ("file", "anonymous", "hidden"):
+                self.leaks.before_execution(call, os.path.basename(target.path))
+
+        _unless_unreadable(call, look)
+
+    def creating(self, target: Target) -> None:
+        if self._is_allowed(target):
+            self.allowed_writes.created(target.path)
+
+    def removing(self, call: Call, target: Target) -> None:
+        if (start := self._own_part(target)) is not None:
+            self.leaks.before_removal(call, target.path, start)
+
+    def moving(self, call: Call, source: Target, destination: Target, flags: int) -> None:
+        exchanges = call.syscall.family == "rename" and flags & syscalls.RENAME_EXCHANGE
+        if call.syscall.family == "rename" and not flags and source.path != destination.path:
+            self.removing(call, destination)
+        for old, new in [(source, destination), *([(destination, source)] if exchanges else [])]:
+            if self._is_allowed(new):
+                from_root = within(old.path, self._rules.root) or old.state == "anonymous"
+                self.allowed_writes.moved(old.path, new.path, from_root)
+
+    def _open_unnamed(self, call: Call, folder: Target, flags: int, mode: int) -> Opened | None:
+        if not within(folder.path, self._rules.root) and not self._is_allowed(folder):
+            return None
+        umask = int(procfs.field(f"/proc/{call.thread}/status", "Umask")[0], 8)
+        try:
+            with call.as_caller():
+                descriptor = os.open(folder.path, flags & 0x7FFFFFFF, 0o600)
+        except OSError:
+            return None  # The caller's own attempt meets the same error.
+        self.leaks.hold_unnamed(call, folder.path, descriptor)
+        os.fchmod(descriptor, mode & 0o777 & ~umask)
+        return Opened(descriptor, flags)
+
+    def _is_allowed(self, target: Target) -> bool:
+        outside = not within(target.path, self._rules.root)
+        return outside and any(within(target.path, folder) for folder, _ in self._rules.writable)
+
+    def _own_part(self, target: Target) -> int | None:
+        """The offset from which a file is the run's; None if no part of it is."""
+        if target.state != "file":
+            return None
+        if within(target.path, self._rules.root):
+            return 0
+        written = self.allowed_writes.of(target.path)
+        return written.start if written else None
+
+
+def _unless_unreadable(call: Call, look: Callable[[], None]) -> None:
+    """These calls are trapped for the secret scan alone, so no trouble here may stop them."""
+    try:
+        look()
+    except PermissionError:
+        detail = f"{call.syscall.name} by a process that hides its memory could not be examined"
+        call.note(Verdict(code=Code.SECRET_SCAN_INCOMPLETE, detail=detail))
+    except OSError:
+        pass  # A bad descriptor or address, which the kernel refuses in its turn.
