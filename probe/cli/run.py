@@ -12,6 +12,7 @@ from probe.engine.phases import execute
 from probe.plan.load import from_command, load
 from probe.plan.model import Loaded
 from probe.plan.placeholders import escape
+from probe.steps import inherited
 from receipts.errors import InputError
 
 _COMMAND_FLAGS = ("env", "secret", "allow_write", "protect")
@@ -69,6 +70,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     loaded = _plan(arguments) if arguments.wrapped is None else _command(arguments)
     options = stack.options_from(arguments, "run")._replace(evidence=arguments.evidence)
+    if loaded.wraps:
+        inherited.refuse_named(loaded, options.sign)
     return execute(loaded, options).exit_status
 
 

@@ -16,6 +16,8 @@ T = TypeVar("T")
 
 #: While stops are discounted, no turn sleeps longer, so a stop's start is known this closely.
 HEARTBEAT = 0.25
+#: Other threads block these, so that the main thread knows of a stop before it reads the clock.
+MAIN_THREAD_SIGNALS = (signal.SIGTSTP, signal.SIGCONT)
 
 
 class Task(Generic[T]):

@@ -26,6 +26,8 @@ class Process:
         self.open_streams = 0
         #: The streams that are waiting for whoever reads the relayed output.
         self.relaying: set[int] = set()
+        #: We closed a stream of it that nobody read any more, so some output went unscanned.
+        self.output_cut = False
         #: The end of its output, with secrets masked.
         self.tail = b""
 

@@ -1,13 +1,10 @@
-"""Giving a wrapped command the caller's streams: pipes for pipes, a terminal for a terminal."""
+"""Giving a wrapped command the caller's streams: pipes for pipes, a terminal for a terminal.
 
-import fcntl
+The command never holds anything of the caller's that it can write to. It writes to a stream of
+ours, which is scanned and masked on its way there.
+"""
+
 import os
-import select
-import signal
-import stat
-import termios
-import threading
-import tty
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
@@ -15,93 +12,87 @@ from functools import partial
 from probe.engine.console import write_all
 from probe.engine.launch import Stdio
 from probe.engine.output import Sink
+from probe.engine.run import Run
+from probe.escaping import printable
+from probe.steps import inherited
+from probe.steps.job_control import JobControl
+from probe.warden import census
 
-OUTPUT_FLAGS, LOCAL_FLAGS, CHARACTERS = 1, 3, 6  # Positions in the list from tcgetattr.
+#: The major device number of /dev/pts/N, and the place of `tty_nr` in `census.stat_fields`.
+_PSEUDO_TERMINALS, _TERMINAL_FIELD = 136, 4
 
 
 @contextmanager
-def callers_stdio(events: bool) -> Iterator[Stdio]:
-    """Under `events`, stdout is ours, and the command's goes to stderr."""
-    out = 2 if events else 1
-    # One stream for both keeps their order, as when the caller has them in one place.
-    targets = [out] if os.path.samestat(os.fstat(out), os.fstat(2)) else [out, 2]
-    pairs = [_terminal_like(target) if os.isatty(target) else os.pipe() for target in targets]
-    (ours, theirs), stdin, typing = pairs[0], None, False
+def callers_stdio(run: Run, control: JobControl) -> Iterator[Stdio]:
+    """Leave this before waiting for the output's end: it keeps the command's terminal open."""
+    theirs, targets = _sort_descriptors(run)
+    stand_ins: dict[str, str | None] = dict.fromkeys(_controlling_terminal())
+    ours, terminal = [], None
     with ExitStack() as undo:
-        if os.isatty(out):
-            keyboard = os.dup(ours)
-            undo.callback(os.close, keyboard)
-            resize = signal.signal(signal.SIGWINCH, lambda *_: _copy_size(out, keyboard))
-            undo.callback(signal.signal, signal.SIGWINCH, resize)
-            if typing := _may_take_keys(out):
-                undo.enter_context(_typing_into(keyboard))
-                stdin = theirs if os.path.samestat(os.fstat(0), os.fstat(out)) else None
-        sinks = [Sink(masked=partial(write_all, target)) for target in targets]
-        yield Stdio(
-            {0: os.dup(0) if stdin is None else stdin, 1: theirs, 2: pairs[-1][1]},
-            [(pair[0], sink) for pair, sink in zip(pairs, sinks, strict=True)],
-            # With no keys coming, opening /dev/tty must fail, or a prompt would wait for ever.
-            terminal=1 if typing else None,
-        )
+        if 0 not in targets:
+            theirs[0] = _stdin(undo)
+        for numbers in _by_destination(targets):
+            target = targets[numbers[0]]
+            if os.isatty(target):
+                from probe.steps.screen import Screen
+
+                screen = Screen(target, numbers, control, run.loop)
+                undo.callback(screen.close)
+                (reading, writing), sink = screen.ends(), screen.sink()
+                terminal = numbers[0] if screen.keyboard else terminal
+                paths = _controlling_terminal() if inherited.is_controlling(target) else []
+                stand_ins |= dict.fromkeys(paths or _own_path(target), screen.stand_in.path)
+            else:
+                (reading, writing), sink = os.pipe(), Sink(masked=partial(write_all, target))
+            theirs |= dict.fromkeys(numbers, writing)
+            ours.append((reading, sink))
+        yield Stdio(theirs, ours, terminal, stand_ins)
 
 
-def _terminal_like(real: int) -> tuple[int, int]:
-    master, slave = os.openpty()
-    modes = termios.tcgetattr(real)
-    modes[OUTPUT_FLAGS] &= ~termios.OPOST  # The real terminal adds the carriage returns.
-    termios.tcsetattr(slave, termios.TCSANOW, modes)
-    _copy_size(real, master)
-    return master, slave
+def _sort_descriptors(run: Run) -> tuple[dict[int, int], dict[int, int]]:
+    """By the command's numbers: copies to give it, and where what it writes to the others goes."""
+    # Under --events, stdout is ours, and the command's goes to stderr.
+    copies, targets = {}, {1: 2 if run.options.events else 1, 2: 2}
+    if os.isatty(0):
+        targets[0] = 0
+    for number, relayed, obstacle in inherited.survey(run.loaded, run.options.sign):
+        if obstacle:
+            note = f"descriptor {number} is {printable(obstacle)}, so the command does not get it"
+            run.console.say(f"genesis-probe: {note}.")
+        elif relayed:
+            targets[number] = number
+        else:
+            copies[number] = os.dup(number)
+    return copies, targets
 
 
-def _copy_size(source: int, target: int) -> None:
+def _by_destination(targets: dict[int, int]) -> list[list[int]]:
+    """Numbers that lead to one place share one stream, which keeps the order of their text."""
+    groups: dict[object, list[int]] = {}
+    for number, target in targets.items():
+        groups.setdefault(inherited.destination(target), []).append(number)
+    return list(groups.values())
+
+
+def _stdin(undo: ExitStack) -> int:
+    if inherited.access_of(0) == os.O_RDONLY or inherited.is_empty_device(0):
+        return os.dup(0)
+    from probe.steps.stdin import read_only_stdin
+
+    return undo.enter_context(read_only_stdin())
+
+
+def _controlling_terminal() -> list[str]:
+    """Its path, if it has one that a command could write to. It need not be one of our streams."""
     with suppress(OSError):
-        fcntl.ioctl(target, termios.TIOCSWINSZ, fcntl.ioctl(source, termios.TIOCGWINSZ, bytes(8)))
+        device = int(census.stat_fields(os.getpid())[_TERMINAL_FIELD])
+        path = f"/dev/pts/{os.minor(device)}"
+        if os.major(device) == _PSEUDO_TERMINALS and os.path.exists(path):
+            return [path]
+    return []
 
 
-def _may_take_keys(terminal: int) -> bool:
-    """Not in the background, and not beside another run that has made the terminal raw."""
-    try:
-        if os.tcgetpgrp(terminal) != os.getpgrp():
-            return False
-    except OSError:
-        return False
-    piped_in = stat.S_ISFIFO(os.fstat(0).st_mode)
-    cooked = termios.tcgetattr(terminal)[LOCAL_FLAGS] & termios.ICANON
-    return bool(cooked) and (piped_in or os.path.samestat(os.fstat(0), os.fstat(terminal)))
-
-
-@contextmanager
-def _typing_into(master: int) -> Iterator[None]:
-    """Pass keys on unchanged. Only Ctrl-C, where it would raise a signal, is the run's."""
-    real = os.open("/dev/tty", os.O_RDONLY)
-    saved = termios.tcgetattr(real)
-    stop, stopper = os.pipe()
-
-    def relay() -> None:
-        with suppress(OSError, termios.error), open(stop, "rb"):
-            while stop not in select.select((real, stop), (), ())[0] and (
-                keys := os.read(real, 1024)
-            ):
-                modes = termios.tcgetattr(own)
-                if modes[LOCAL_FLAGS] & termios.ISIG and modes[CHARACTERS][termios.VINTR] in keys:
-                    os.killpg(os.getpgrp(), signal.SIGINT)
-                else:
-                    write_all(own, keys)
-        os.close(own)
-
-    own = os.dup(master)
-    tty.setraw(real, termios.TCSANOW)
-    modes = termios.tcgetattr(real)
-    modes[OUTPUT_FLAGS] = saved[OUTPUT_FLAGS]
-    termios.tcsetattr(real, termios.TCSANOW, modes)
-    typist = threading.Thread(target=relay, daemon=True)
-    typist.start()
-    try:
-        yield
-    finally:
-        os.close(stopper)
-        with suppress(termios.error):
-            termios.tcsetattr(real, termios.TCSANOW, saved)
-        typist.join(1)
-        os.close(real)
+def _own_path(terminal: int) -> list[str]:
+    with suppress(OSError):  # A terminal from outside a container has none.
+        return [os.ttyname(terminal)]
+    return []

@@ -2,14 +2,17 @@
 
 from contextlib import ExitStack
 
-from probe.engine.faults import Halt
+from probe.engine.faults import Halt, out_of_time
 from probe.engine.journey import failed
 from probe.engine.launch import pipes
 from probe.engine.open_gate import OpenGate
-from probe.engine.output import Sink
+from probe.engine.output import CUT_ADVICE, Sink, output_cut
+from probe.engine.process import Process
+from probe.engine.run import Run
 from probe.plan.model import Step
 from probe.steps.caller import callers_stdio
 from probe.steps.expect import satisfied
+from probe.steps.job_control import JobControl
 from probe.warden.messages import Signal
 from probe.warden.stopping import CHILD_GRACE, HELPER_GRACE
 from receipts.codes import Code
@@ -26,25 +29,35 @@ def take(gate: OpenGate, step: Step) -> None:
         stdout.extend(chunk)
         del stdout[:-MAX_BYTES]
 
-    with ExitStack() as terminal:
+    with ExitStack() as undo:
         if run.loaded.wraps:
-            stdio = terminal.enter_context(callers_stdio(run.options.events))
+            control = JobControl(run.loop)
+            stdio = undo.enter_context(callers_stdio(run, control))
+            process = gate.launch(name, argv, env, cwd, stdio)
+            undo.enter_context(control.following(process))
         else:
             stdio = pipes(Sink(raw=capture) if step.expect else None)
-        process = gate.launch(name, argv, env, cwd, stdio)
-        try:
-            finished = run.wait(lambda: process.exited, step.timeout)
-        except Halt:
-            if run.loop.signal:  # It gets the operator's signal, and a moment to say goodbye.
-                run.warden.ask(Signal(process.job, run.loop.signal))
-                run.linger(lambda: process.exited, CHILD_GRACE)
-            raise
-        if not finished:
-            raise Halt(failed(name, "time ran out while it was running"))
-        # A daemon may hold the output open long after the command itself has ended.
-        if not run.wait(lambda: not process.open_streams, HELPER_GRACE if step.expect else 0.2):
-            run.wait(lambda: not process.open_streams or not process.empty, HELPER_GRACE)
+            process = gate.launch(name, argv, env, cwd, stdio)
+        _await_exit(run, process, step.timeout)
+    # A daemon may hold the output open long after the command itself has ended.
+    if not run.wait(lambda: not process.open_streams, HELPER_GRACE if step.expect else 0.2):
+        run.wait(lambda: not process.open_streams or not process.empty, HELPER_GRACE)
     if process.start_error or process.status != step.expect_exit:
-        raise Halt(process.ending(Code.STEP_FAILED))
+        fault = process.ending(Code.STEP_FAILED)
+        raise Halt(fault._replace(advice=CUT_ADVICE) if process.output_cut else fault)
+    if process.output_cut:
+        raise Halt(output_cut(process))
     if not satisfied(gate.expand(step.expect), [stdout.decode(errors="replace")]):
         raise Halt(failed(name, f"its output does not hold {step.expect!r}"))
+
+
+def _await_exit(run: Run, process: Process, seconds: float | None) -> None:
+    try:
+        finished = run.wait(lambda: process.exited, seconds)
+    except Halt:
+        if run.loop.signal:  # It gets the operator's signal, and a moment to say goodbye.
+            run.warden.ask(Signal(process.job, run.loop.signal))
+            run.linger(lambda: process.exited, CHILD_GRACE)
+        raise
+    if not finished:
+        raise Halt(out_of_time(Code.STEP_FAILED, process.name, "time ran out while it was running"))

@@ -47,3 +47,27 @@ def test_the_other_commands_end_quietly_on_a_closed_pipe(world, words):
     outcome = world.cli(*words, stdout=writing)
     os.close(writing)
     assert (outcome.status, outcome.stderr) == (141, "")
+
+
+@pytest.mark.parametrize("last", ["$TOKEN", "clean"])
+@pytest.mark.parametrize("redirection", ["| true", "2>&1 | head -1", ">&-", ">/dev/full"])
+def test_output_is_scanned_to_its_end_whoever_reads_it(world, redirection, last):
+    script = f"for word in starting listening {last}; do echo $word; sleep .2; done"
+    words = [COMMAND, "run", "--secret", "TOKEN", "--receipt", world.receipt_file, "--"]
+    line = ["sh", "-c", f'"$@" {redirection}', "sh", *words, "sh", "-c", script]
+    outcome = world.finish(world.spawn(line, {"TOKEN": "made-up-1234"}))
+    leaked = {"SECRET_LEAK"} if last == "$TOKEN" else set()
+    assert outcome.codes == leaked | ({"STEP_FAILED"} if "full" in redirection else set())
+
+
+@pytest.mark.parametrize(
+    ("script", "code"),
+    [("yes; true", "EVIDENCE_UNAVAILABLE"), ("while echo; do sleep .2; done", "STEP_FAILED")],
+)
+def test_endless_output_that_nobody_reads_is_cut_and_never_a_success(world, script, code):
+    reading, writing = os.pipe()
+    os.close(reading)
+    outcome = world.run("run", "--", "sh", "-c", script, stdout=writing)
+    os.close(writing)
+    assert outcome.codes == {code}
+    assert "the rest was not scanned" in outcome.stderr

@@ -147,7 +147,8 @@ def test_on_a_terminal_a_plan_shows_each_phase_as_it_runs(world):
 
 
 @pytest.mark.parametrize(
-    ("pipeline", "ending"), [("echo | {}", "got it"), ("{} | cat", "no terminal")]
+    ("pipeline", "ending"),
+    [("echo | {}", "got it"), ("{} | cat", "got it"), ("{} <&- 2>&1 | cat", "no terminal")],
 )
 def test_a_prompt_in_a_pipeline_never_hangs(world, pipeline, ending):
     prompt = "echo ask; read x </dev/tty && echo got $x || echo no terminal"
@@ -193,3 +194,9 @@ def test_runs_side_by_side_leave_the_terminal_as_it_was(world):
     terminal.shows("two")
     world.write("one", "")
     assert terminal.close() == 0
+
+
+def test_a_command_that_runs_out_of_time_says_so(world):
+    outcome = world.run("run", "--timeout", "1", "--", "sleep", "1000")
+    assert outcome.codes == {"STEP_FAILED"}
+    assert outcome.receipt["findings"][0]["timedOut"] is True

@@ -1,0 +1,85 @@
+"""A read-only view of a stdin that could be written to, such as a socket."""
+
+import fcntl
+import os
+import select
+import signal
+import socket
+import stat
+import sys
+import termios
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from probe.engine.loop import MAIN_THREAD_SIGNALS
+from probe.steps.inherited import access_of
+
+PAGE = 4096
+
+
+@contextmanager
+def read_only_stdin() -> Iterator[int]:
+    """Yields a descriptor to give away. What the command leaves unread stays for the caller."""
+    mode = os.fstat(0).st_mode
+    if access_of(0) == os.O_WRONLY:
+        yield os.open(os.devnull, os.O_RDONLY)
+    elif stat.S_ISSOCK(mode):
+        with _pipe_from_socket() as reading:
+            yield os.dup(reading)
+    else:
+        with _reopened() as reading:
+            yield os.dup(reading)
+
+
+@contextmanager
+def _reopened() -> Iterator[int]:
+    with open("/dev/fd/0", "rb", buffering=0) as copy:
+        if copy.seekable():
+            copy.seek(os.lseek(0, 0, os.SEEK_CUR))
+        try:
+            yield copy.fileno()
+        finally:
+            if copy.seekable():
+                os.lseek(0, copy.tell(), os.SEEK_SET)
+
+
+@contextmanager
+def _pipe_from_socket() -> Iterator[int]:
+    (reading, writing), (stop, stopper) = os.pipe(), os.pipe()
+    if sys.platform == "linux":  # A pipe of one page is writable only while it is empty.
+        fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, PAGE)
+    feeder = threading.Thread(target=_feed, args=(writing, stop), daemon=True)
+    feeder.start()
+    try:
+        yield reading
+    finally:
+        os.close(stopper)
+        feeder.join()
+        os.close(stop)
+        os.close(reading)
+
+
+def _feed(writing: int, stop: int) -> None:
+    """Copy each piece to the pipe, and take from the socket only what was read from there."""
+    signal.pthread_sigmask(signal.SIG_BLOCK, MAIN_THREAD_SIGNALS)
+    with (
+        suppress(OSError),
+        open(writing, "wb", 0) as pipe,
+        socket.socket(fileno=os.dup(0)) as source,
+    ):
+        while _ready(0, select.POLLIN, stop):
+            if not (piece := source.recv(PAGE, socket.MSG_PEEK | socket.MSG_DONTWAIT)):
+                return
+            pipe.write(piece)
+            _ready(writing, select.POLLOUT, stop)
+            unread = int.from_bytes(fcntl.ioctl(pipe, termios.FIONREAD, bytes(4)), sys.byteorder)
+            source.recv(max(0, len(piece) - unread), socket.MSG_DONTWAIT)
+
+
+def _ready(descriptor: int, event: int, stop: int) -> bool:
+    """Wait for the event. False once `stop` has been closed at its other end."""
+    poller = select.poll()
+    poller.register(descriptor, event)
+    poller.register(stop, select.POLLIN)
+    return stop not in dict(poller.poll())
