@@ -22,6 +22,7 @@ class GlobIndex:
     def __init__(self, paths: Iterable[str]) -> None:
         self._forwards = sorted(paths)
         self._backwards = sorted(path[::-1] for path in self._forwards)
+        self._text = "\0".join(self._forwards)
         self._answers: dict[str, str | None] = {}
 
     def match(self, glob: str) -> str | None:
@@ -34,6 +35,9 @@ class GlobIndex:
         literals = re.split(r"[][*?]", glob)
         by_start = _starting_with(literals[0], self._forwards)
         by_end = _starting_with(literals[-1][::-1], self._backwards)
+        has_many = min(len(by_start), len(by_end)) > 1
+        if has_many and "[" not in glob and max(literals, key=len) not in self._text:
+            return ()  # For a glob such as `*name*`, whose ends rule nothing out.
         if len(by_start) <= len(by_end):
             return (self._forwards[position] for position in by_start)
         return (self._backwards[position][::-1] for position in by_end)

@@ -54,9 +54,16 @@ def parse(text: str) -> dict[str, Any]:
     except RecursionError:
         raise InputError(_TOO_DEEP) from None
     except ValueError as error:
-        raise InputError(f"not valid TOML: {error}") from None
+        raise InputError(f"not valid TOML: {error}{_unseen_cause(text, str(error))}") from None
     _refuse_deep_values(document)
     return document
+
+
+def _unseen_cause(text: str, message: str) -> str:
+    """Text pasted from a web page looks right, but may have no-break spaces."""
+    found = re.search(r"at line (\d+), column \d+\)$", message)
+    line = text.split("\n")[int(found[1]) - 1] if found else ""
+    return "; replace the no-break spaces in that line with plain ones" if "\xa0" in line else ""
 
 
 def _escaped(char: str) -> str:

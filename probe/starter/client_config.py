@@ -86,7 +86,7 @@ def _shared(document: dict[str, Any], path: Path, project: str) -> Iterator[Serv
     allowed, excluded = (_names(_at(document, "mcp", key)) for key in ("allowed", "excluded"))
     for name, entry in entries.items():
         if name in excluded or (allowed and name not in allowed):
-            yield Server(name, project, left_out="it is disabled")
+            yield Server(name, project, left_out="`mcp.allowed` or `mcp.excluded` disables it")
         else:
             yield _server(name, entry, dialect)
 

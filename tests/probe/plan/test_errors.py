@@ -88,6 +88,7 @@ BAD = [
     ("x = " + "[" * 5000, "nested too deeply"),
     ("#" * 2**20, "limit of 1 MiB"),
     ("[children", "not valid TOML"),
+    ("strict =\xa0true\n" + STEP, "line 3, column 9); replace the no-break spaces"),
 ]
 
 
