@@ -491,6 +491,9 @@ def test_the_written_plan_runs_with_a_made_up_secret_in_the_right_place(world):
     assert world.cli("init", "--", *words).status == 0
     outcome = world.run("run", "probe.toml")
     assert outcome.status == 0 and "warnings" not in outcome.receipt, outcome
+    plan = world.project / "probe.toml"
+    plan.write_text(plan.read_text().partition("\n[[allow]]")[0])
+    assert world.run("run", "probe.toml").codes == {"SECRET_IN_ARGUMENTS"}
 
 
 @pytest.mark.confined
