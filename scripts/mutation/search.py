@@ -5,6 +5,7 @@ are learnt in stages, likeliest first, and the search ends as soon as no mutant 
 """
 
 import re
+import sys
 import time
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
@@ -19,8 +20,8 @@ SURVIVED, UNDECIDED = "survived", "undecided"
 
 #: Tests in one fork, and the seconds that one may take without a mutant.
 BATCH, TEST_LIMIT = 25, 150.0
-#: Seconds of tests for each mutant in the first round. Each later round doubles them.
-FIRST_ROUND = 1.0
+#: After each spell of learning, each open mutant gets a step more of tests. Both are in seconds.
+SPELL, STEP = 60.0, 0.5
 #: After so many crashes, or one time-out, the search for a real kill is given up.
 CRASHES = 4
 
@@ -63,16 +64,18 @@ class Search:
 
     def run(self, patience: float) -> None:
         """`patience` bounds the seconds of tests that one mutant may use."""
+        seconds = 0.0
         for stage in (self._leads, self._related, self._quick, self._slow):
-            tests = [test for test in stage() if test not in self.known]
-            files = (list(same) for _, same in groupby(tests, lambda test: test.split("::")[0]))
-            batches = [same[at : at + BATCH] for same in files for at in range(0, len(same), BATCH)]
-            self._pool.each(self._learn, batches)
-            self._pool.each(partial(self._attack, FIRST_ROUND), self._open())
-        seconds = FIRST_ROUND
-        while seconds < patience and self._left() and any(map(self._untried, self._open())):
-            seconds = min(2 * seconds, patience)
-            self._pool.each(partial(self._attack, seconds), self._open())
+            while self._left() and (tests := [test for test in stage() if test not in self.known]):
+                self._pool.each(partial(self._learn, time.monotonic() + SPELL), _batches(tests))
+                self._round(seconds := min(seconds + STEP, patience))
+        while self._left() and any(c.spent < patience and self._untried(c) for c in self._open()):
+            self._round(seconds := min(2 * seconds + STEP, patience))
+
+    def _round(self, seconds: float) -> None:
+        self._pool.each(partial(self._attack, seconds), self._open())
+        progress = f"{len(self.known)} of {len(self._tests)} tests learnt"
+        print(f"{progress}; {len(self._open())} mutants are open.", file=sys.stderr)
 
     def verdict(self, case: Case) -> tuple[str, str]:
         """A mutant survives only when every test that could have killed it has had its turn."""
@@ -113,8 +116,8 @@ class Search:
         """A slow test counts only for related modules: all of them would take too long."""
         return not self._tests[test] or _related(test, case.mutant.file)
 
-    def _learn(self, worker: Worker, tests: list[str]) -> None:
-        while tests and self._left():
+    def _learn(self, until: float, worker: Worker, tests: list[str]) -> None:
+        while tests and self._left() and time.monotonic() < until:
             results = self._run(worker, None, dict.fromkeys(tests, TEST_LIMIT))
             for test, result in results.items():
                 if result.outcome not in ("passed", "skipped"):
@@ -193,6 +196,11 @@ class Search:
                 return
         case.noticed[way].append(test)
         self._kills[_function_of(test), case.mutant.file] += way == KILLED
+
+
+def _batches(tests: list[str]) -> list[list[str]]:
+    files = (list(same) for _, same in groupby(tests, lambda test: test.split("::")[0]))
+    return [same[at : at + BATCH] for same in files for at in range(0, len(same), BATCH)]
 
 
 def _limit(usual: Result) -> float:
