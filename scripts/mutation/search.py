@@ -4,6 +4,7 @@ A test first runs without a mutant, which shows that it passes and which mutants
 are learnt in stages, likeliest first, and the search ends as soon as no mutant is left alive.
 """
 
+import math
 import re
 import sys
 import time
@@ -68,12 +69,13 @@ class Search:
         for stage in (self._leads, self._related, self._quick, self._slow):
             while self._left() and (tests := [test for test in stage() if test not in self.known]):
                 self._pool.each(partial(self._learn, time.monotonic() + SPELL), _batches(tests))
-                self._round(seconds := min(seconds + STEP, patience))
+                self._round(seconds := min(seconds + STEP, patience), longest=seconds / 2)
         while self._left() and any(c.spent < patience and self._untried(c) for c in self._open()):
-            self._round(seconds := min(2 * seconds + STEP, patience))
+            self._round(seconds := min(2 * seconds + STEP, patience), longest=math.inf)
 
-    def _round(self, seconds: float) -> None:
-        self._pool.each(partial(self._attack, seconds), self._open())
+    def _round(self, seconds: float, longest: float) -> None:
+        """Long tests wait for the end of the learning, which may yet find a quicker killer."""
+        self._pool.each(partial(self._attack, seconds, longest), self._open())
         progress = f"{len(self.known)} of {len(self._tests)} tests learnt"
         print(f"{progress}; {len(self._open())} mutants are open.", file=sys.stderr)
 
@@ -146,11 +148,12 @@ class Search:
         tests = (test for test in self._reaching[case.number] if self._counts(test, case))
         return [test for test in tests if test not in case.tried and test not in self.unsound]
 
-    def _attack(self, seconds: float, worker: Worker, case: Case) -> None:
+    def _attack(self, seconds: float, longest: float, worker: Worker, case: Case) -> None:
         while case.open and case.spent < seconds and self._left():
             limits, spent = {}, case.spent
-            for test in self._ranked(case)[:BATCH]:
-                if spent < seconds:
+            for test in self._ranked(case):
+                due = test == case.lead or self.known[test].seconds <= longest
+                if due and spent < seconds and len(limits) < BATCH:
                     limits[test] = _limit(self.known[test])
                     spent += self.known[test].seconds
             if not limits:

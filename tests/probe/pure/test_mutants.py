@@ -136,9 +136,8 @@ def test_crashing():
     assert status("crashing", None) == 1
 
 def test_hanging():
-    if os.path.exists("hang"):
-        with pytest.raises(ValueError):
-            guards.hanging(1)
+    with pytest.raises(ValueError):
+        guards.hanging(1)
 
 def test_flaky():
     with contextlib.suppress(ValueError):
@@ -149,33 +148,32 @@ def test_flaky():
 """
 
 
-@pytest.fixture
-def project(tmp_path):
-    top = tmp_path / "project"
+def furnish(world):
+    top = world.project
     shutil.copytree(TOP / "scripts/mutation", top / "scripts/mutation")
     for file, text in {
         "scripts/mutation/equivalent.toml": "",
         "probe/__init__.py": "",
         "probe/guards.py": PRODUCT,
         "probe/other.py": "def other():\n    raise ValueError\n",
-        "tests/test_guards.py": f"MARK = {str(tmp_path / 'mark')!r}\n{TESTS}",
+        "tests/test_guards.py": f"MARK = {str(world.outside / 'mark')!r}\n{TESTS}",
     }.items():
         (top / file).parent.mkdir(exist_ok=True)
         (top / file).write_text(text)
     return top
 
 
-def mutate(project, *words):
+def mutate(world, *words):
     command = [sys.executable, "-m", "scripts.mutation", "--workers=1", *words]
-    done = subprocess.run(command, cwd=project, capture_output=True, text=True)
+    done = world.finish(world.spawn(command), timeout=600)
     rows = re.findall(r"^([\w ]+) probe/\S+ (\w+):", done.stdout, re.MULTILINE)
     return done, {function: way for way, function in rows}
 
 
 @pytest.mark.slow
-def test_kills_crashes_hangs_and_survivors_are_told_apart(project):
-    (project / "hang").touch()
-    done, ways = mutate(project, "probe/guards.py")
+def test_kills_crashes_hangs_and_survivors_are_told_apart(unprivileged):
+    project = furnish(unprivileged)
+    done, ways = mutate(unprivileged, "probe/guards.py")
     assert ways == {
         "forked": "killed",
         "crashing": "CRASHED",
@@ -184,13 +182,15 @@ def test_kills_crashes_hangs_and_survivors_are_told_apart(project):
         "unreached": "SURVIVED",
         "unasserted": "SURVIVED",
     }, done
-    assert done.returncode == 1
+    assert done.status == 1
     assert "1 killed, 1 crashed, 1 timed out, 1 undecided, 2 survived" in done.stdout
-    assert not (project.parent / "mark").exists() and not (project / "ran").exists()
+    assert not (unprivileged.outside / "mark").exists() and not (project / "ran").exists()
 
 
 @pytest.mark.slow
-def test_changed_takes_the_last_commit_or_the_work_since_main(project):
+def test_changed_takes_the_last_commit_or_the_work_since_main(world):
+    project = furnish(world)
+
     def commit(*files):
         git = ["git", "-C", project, "-c", "user.name=a", "-c", "user.email=a@example.test"]
         for words in (["init", "-b", "main"], ["add", *files], ["commit", "-m", "a change"]):
@@ -198,14 +198,14 @@ def test_changed_takes_the_last_commit_or_the_work_since_main(project):
 
     commit("probe/guards.py", "probe/__init__.py")
     commit("probe/other.py")
-    done, ways = mutate(project, "--changed")
-    assert (done.returncode, ways) == (1, {"other": "SURVIVED"}), done
+    done, ways = mutate(world, "--changed")
+    assert (done.status, ways) == (1, {"other": "SURVIVED"}), done
     (project / "probe/new.py").write_text("def new():\n    raise ValueError\n")
-    done, ways = mutate(project, "--changed", "--minutes", "0.00001")
-    assert (done.returncode, ways) == (0, {"new": "UNDECIDED"}), done
+    done, ways = mutate(world, "--changed", "--minutes", "0.00001")
+    assert (done.status, ways) == (0, {"new": "UNDECIDED"}), done
     assert "time ran out" in done.stdout
     (project / "scripts/mutation/equivalent.toml").write_text(
         '"other: `raise ValueError` dropped" = "nothing calls it"'
     )
-    done, ways = mutate(project, "--changed", "HEAD~1")
+    done, ways = mutate(world, "--changed", "HEAD~1")
     assert ways == {"new": "SURVIVED"} and "1 more are equivalent" in done.stdout, done
