@@ -9,8 +9,9 @@ import stat
 import sys
 import termios
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 
 from probe.engine.loop import MAIN_THREAD_SIGNALS
 from probe.steps.inherited import access_of
@@ -22,14 +23,18 @@ PAGE = 4096
 def read_only_stdin() -> Iterator[int]:
     """Yields a descriptor to give away. What the command leaves unread stays for the caller."""
     mode = os.fstat(0).st_mode
-    if access_of(0) == os.O_WRONLY:
-        yield os.open(os.devnull, os.O_RDONLY)
-    elif stat.S_ISSOCK(mode):
-        with _pipe_from_socket() as reading:
-            yield os.dup(reading)
-    else:
-        with _reopened() as reading:
-            yield os.dup(reading)
+    with ExitStack() as undo:
+        if access_of(0) == os.O_WRONLY:
+            reading = undo.enter_context(open(os.devnull, "rb")).fileno()
+        elif stat.S_ISSOCK(mode):
+            source = undo.enter_context(socket.socket(fileno=os.dup(0)))
+            reading = undo.enter_context(_through_pipe(partial(source.recv, PAGE, socket.MSG_PEEK)))
+        else:
+            try:
+                reading = undo.enter_context(_reopened())
+            except OSError:  # As when another user opened it for us.
+                reading = undo.enter_context(_through_pipe(_peek_at_file))
+        yield os.dup(reading)
 
 
 @contextmanager
@@ -44,12 +49,17 @@ def _reopened() -> Iterator[int]:
                 os.lseek(0, copy.tell(), os.SEEK_SET)
 
 
+def _peek_at_file() -> bytes:
+    return os.pread(0, PAGE, os.lseek(0, 0, os.SEEK_CUR))
+
+
 @contextmanager
-def _pipe_from_socket() -> Iterator[int]:
+def _through_pipe(peek: Callable[[], bytes]) -> Iterator[int]:
+    """`peek` gives the next piece of stdin and leaves it there."""
     (reading, writing), (stop, stopper) = os.pipe(), os.pipe()
     if sys.platform == "linux":  # A pipe of one page is writable only while it is empty.
         fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, PAGE)
-    feeder = threading.Thread(target=_feed, args=(writing, stop), daemon=True)
+    feeder = threading.Thread(target=_feed, args=(peek, writing, stop), daemon=True)
     feeder.start()
     try:
         yield reading
@@ -60,21 +70,15 @@ def _pipe_from_socket() -> Iterator[int]:
         os.close(reading)
 
 
-def _feed(writing: int, stop: int) -> None:
-    """Copy each piece to the pipe, and take from the socket only what was read from there."""
+def _feed(peek: Callable[[], bytes], writing: int, stop: int) -> None:
+    """Copy each piece to the pipe, and take from stdin only what was read from there."""
     signal.pthread_sigmask(signal.SIG_BLOCK, MAIN_THREAD_SIGNALS)
-    with (
-        suppress(OSError),
-        open(writing, "wb", 0) as pipe,
-        socket.socket(fileno=os.dup(0)) as source,
-    ):
-        while _ready(0, select.POLLIN, stop):
-            if not (piece := source.recv(PAGE, socket.MSG_PEEK | socket.MSG_DONTWAIT)):
-                return
+    with suppress(OSError), open(writing, "wb", buffering=0) as pipe:
+        while _ready(0, select.POLLIN, stop) and (piece := peek()):
             pipe.write(piece)
             _ready(writing, select.POLLOUT, stop)
             unread = int.from_bytes(fcntl.ioctl(pipe, termios.FIONREAD, bytes(4)), sys.byteorder)
-            source.recv(max(0, len(piece) - unread), socket.MSG_DONTWAIT)
+            os.read(0, max(0, len(piece) - unread))
 
 
 def _ready(descriptor: int, event: int, stop: int) -> bool:

@@ -19,6 +19,8 @@ class Shell:
     def __init__(self, world):
         self.world, self.screen, self._seen = world, "", 0
         self.master, self.slave = os.openpty()
+        if world.user is not None:
+            os.fchown(self.slave, world.user, -1)
         self.resize(24, 500)
         self.process = world.spawn(
             ["setsid", "--ctty", "bash", "--norc", "-ib"],

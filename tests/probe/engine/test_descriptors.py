@@ -2,6 +2,7 @@
 
 import os
 import socket
+import tempfile
 
 import pytest
 
@@ -119,3 +120,12 @@ def test_a_socket_as_stdin_loses_only_what_was_read_and_carries_nothing_back(wor
         assert world.run("run", "--", "cat", stdin=theirs).stdout == "all"
         theirs.close()
         assert ours.recv(99) == b""
+
+
+def test_a_file_as_stdin_that_its_user_could_not_open_is_still_read(unprivileged):
+    with tempfile.TemporaryFile(buffering=0) as data:
+        data.write(b"one\ntwo\n")
+        data.seek(0)
+        os.fchmod(data.fileno(), 0)
+        outcome = unprivileged.run("run", "--", "sh", "-c", "read x; echo $x", stdin=data)
+        assert (outcome.status, outcome.stdout, data.read()) == (0, "one\n", b"two\n")

@@ -16,8 +16,8 @@ WAITS = "until test -e go; do sleep .05; done"
 
 
 @pytest.fixture
-def shell(world):
-    made = Shell(world)
+def shell(unprivileged):
+    made = Shell(unprivileged)
     yield made
     made.close()
 
