@@ -14,11 +14,11 @@ from probe.engine.launch import Stdio
 from probe.engine.output import Sink
 from probe.engine.run import Run
 from probe.escaping import printable
+from probe.kernel import procfs
 from probe.steps import inherited
 from probe.steps.job_control import JobControl
-from probe.warden import census
 
-#: The major device number of /dev/pts/N, and the place of `tty_nr` in `census.stat_fields`.
+#: The major device number of /dev/pts/N, and the place of `tty_nr` in `procfs.stat_fields`.
 _PSEUDO_TERMINALS, _TERMINAL_FIELD = 136, 4
 
 
@@ -85,7 +85,7 @@ def _stdin(undo: ExitStack) -> int:
 def _controlling_terminal() -> list[str]:
     """Its path, if it has one that a command could write to. It need not be one of our streams."""
     with suppress(OSError):
-        device = int(census.stat_fields(os.getpid())[_TERMINAL_FIELD])
+        device = int(procfs.stat_fields(os.getpid())[_TERMINAL_FIELD])
         path = f"/dev/pts/{os.minor(device)}"
         if os.major(device) == _PSEUDO_TERMINALS and os.path.exists(path):
             return [path]

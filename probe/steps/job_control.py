@@ -13,6 +13,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, nullco
 
 from probe.engine.loop import Loop
 from probe.engine.process import Process
+from probe.kernel import procfs
 from probe.warden import census
 
 #: Seconds for programs that caught Ctrl-Z to tidy the screen and stop by themselves.
@@ -129,5 +130,5 @@ def _state(pid: int) -> bytes:
         with suppress(psutil.Error):
             return b"T" if psutil.Process(pid).status() == psutil.STATUS_STOPPED else b"R"
     with suppress(OSError, IndexError):
-        return census.stat_fields(pid)[0]
+        return procfs.stat_fields(pid)[0]
     return b""

@@ -25,6 +25,7 @@ from probe.steps.terminal import (
     Modes,
     StandIn,
     in_foreground,
+    is_a_pagers,
     is_cooked,
 )
 
@@ -68,7 +69,7 @@ class Keyboard:
             pasting = self._held and _readable(self._source)
             if not (pasting or self._is_wanted()):
                 self._give_back()
-                return is_cooked(modes) and self._line_is_for_command()
+                return not is_a_pagers(modes) and self._line_is_for_command()
             if not self._held and is_cooked(modes):
                 self._take(modes)
             return True

@@ -21,7 +21,7 @@ class Screen:
     ) -> None:
         """`numbers` are those under which the command gets the stand-in."""
         self._real, self._loop, self._undo = real, loop, ExitStack()
-        self.stand_in = StandIn(real, shared=not os.isatty(1))
+        self.stand_in = StandIn(real)
         self._undo.callback(self.stand_in.close)
         earlier = signal.signal(signal.SIGWINCH, lambda *_: self.stand_in.copy_size())
         self._undo.callback(signal.signal, signal.SIGWINCH, earlier)

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import stat
 import termios
 from contextlib import suppress
 from typing import Any
@@ -15,8 +16,7 @@ Modes = list[Any]
 class StandIn:
     """It keeps both ends open until `close`, so give away only copies of them."""
 
-    def __init__(self, real: int, shared: bool) -> None:
-        """`shared` says that another program of the caller's pipeline may use the terminal too."""
+    def __init__(self, real: int) -> None:
         self.real = real
         self.master, self.slave = os.openpty()
         os.set_blocking(self.master, False)  # A command that reads no keys must not block us.
@@ -26,7 +26,7 @@ class StandIn:
         modes = termios.tcgetattr(self.slave)
         # A pager's modes, or those of a shell at its prompt, are not meant for the command.
         with suppress(termios.error):
-            if in_foreground(real) and (is_cooked(termios.tcgetattr(real)) or not shared):
+            if in_foreground(real) and not is_a_pagers(termios.tcgetattr(real)):
                 modes = termios.tcgetattr(real)
         modes[OUTPUT_FLAGS] &= ~termios.OPOST  # The real terminal adds the carriage returns.
         termios.tcsetattr(self.slave, termios.TCSANOW, modes)
@@ -66,6 +66,11 @@ class StandIn:
 
 def is_cooked(modes: Modes) -> bool:
     return bool(modes[LOCAL_FLAGS] & termios.ICANON)
+
+
+def is_a_pagers(modes: Modes) -> bool:
+    """Whether a program further down the caller's pipeline seems to have set these modes."""
+    return not is_cooked(modes) and stat.S_ISFIFO(os.fstat(1).st_mode)
 
 
 def in_foreground(terminal: int) -> bool:

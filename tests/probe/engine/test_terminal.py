@@ -175,6 +175,13 @@ def test_a_redirected_command_gets_keys_however_it_waits(shell, reader):
     assert shell.screen.count("typed") == 1
 
 
+def test_a_command_that_polls_gets_keys_from_a_terminal_that_was_raw_already(shell):
+    shell.enter("stty -icanon; run -- bash -c 'echo up$?; read -t 60 x; echo got $x'")
+    shell.shows("up0")
+    shell.enter("it")
+    shell.shows("got it")
+
+
 def test_lines_and_an_end_of_file_that_were_typed_early_are_kept(shell):
     shell.enter(f"run -- sh -c 'echo up$? >&2; {WAITS}; cat' >log")
     shell.shows("up0")
