@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from tests.support.plans import acting, allow, child, python, step
-from tests.support.world import COMMAND, eventually
+from tests.support.world import COMMAND, eventually, is_root
 
 ATTESTING = child("db", acting("attest:logs=logs", "release", "ready", "stay"), sinks=["logs"])
 
@@ -61,10 +61,14 @@ def test_the_canary_notices_a_landlock_that_does_nothing(world):
 
 
 @pytest.mark.confined
-def test_a_probe_inside_a_probe_is_told_why(world):
-    outcome = world.run("run", "--", COMMAND, "run", "--", "true")
-    assert "another seccomp listener" in outcome.stderr
-    assert outcome.receipt["findings"][0]["exitCode"] == 3
+def test_a_probe_inside_a_probe_is_blocked(anyone):
+    """The inner one hides its memory, so that only root's outer probe can follow it to its end."""
+    outcome = anyone.run("run", "--", COMMAND, "run", "--", "true")
+    if is_root() and anyone.user is None:
+        assert "another seccomp listener" in outcome.stderr
+        assert outcome.receipt["findings"][0]["exitCode"] == 3
+    else:
+        assert (outcome.status, outcome.error) == (3, ("EVIDENCE_UNAVAILABLE", "journey")), outcome
 
 
 @pytest.mark.confined

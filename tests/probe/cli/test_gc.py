@@ -242,7 +242,7 @@ def test_one_bad_lease_does_not_stop_the_rest(world, start):
     assert (status, [run["outcome"] for run in runs]) == (1, ["left"] * 3 + ["cleaned"])
 
 
-@pytest.mark.skipif(not is_root(), reason="only root can give a file away")
+@pytest.mark.skipif(not is_root(), reason="needs root, to give a file away")
 def test_another_users_lease_is_not_obeyed(world, start):
     stack = start(world).abandon()
     os.chown(stack.lease, NOBODY, NOBODY)

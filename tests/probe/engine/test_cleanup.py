@@ -156,7 +156,7 @@ socket.send_fds(out, [b"x"], [server.fileno()]); print("sent", flush=True); sign
 
 
 @pytest.mark.namespace
-@pytest.mark.skipif(os.geteuid() != 0, reason="mounting needs root")
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to mount")
 def test_erasure_stops_at_a_mount_and_says_so(world):
     mount = "mkdir m && mount -t tmpfs none m && touch m/theirs"
     outcome = world.run_plan(task(["sh", "-c", mount]), "--level", "attested")
