@@ -34,6 +34,8 @@ class OpenGate:
             name: run.binding.supplied.get(name) or _token() for name in run.plan.secrets
         }
         self._admitted: set[int] = set()
+        #: For an address and a child, the sockets that were on that port when they were its own.
+        self._checked: dict[tuple[str, int, str | None], set[listeners.Listening]] = {}
         for name, value in self.secrets.items():
             run.track(name, value)
 
@@ -82,7 +84,12 @@ class OpenGate:
         """Why nothing may be sent to a URL; None if `child` listens there. Safe from any thread."""
         if not (address := address_of(url)):
             return "the URL names no loopback address with a valid port, so nothing was sent"
+        # Listing the sockets is cheap and finding their owner is not, so that waits for a change.
+        sockets = {found for found in listeners.everyones() if found.port == address[1]}
+        if sockets and sockets == self._checked.get((*address, child)):
+            return None
         if (holder := self.holder(*address, child)) == "run":
+            self._checked[*address, child] = sockets
             return None
         who = "nothing listens" if holder == "nobody" else "another program listens"
         return f"{who} on port {address[1]}, so nothing was sent"

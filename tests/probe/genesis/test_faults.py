@@ -26,12 +26,12 @@ def damaging(self):
 Telemetry.close = damaging
 """
 CHANGES_HANDS = """
-from probe.engine.open_gate import OpenGate
 from probe.genesis.journey import _Walk
-check_tools = _Walk._check_tools
+from probe.warden import listeners
+check_tools, everyones = _Walk._check_tools, listeners.everyones
 async def then_lose_the_port(self, client):
     await check_tools(self, client)
-    OpenGate.holder = lambda *_: "stranger"
+    listeners.everyones = lambda: {found._replace(inode=1) for found in everyones()}
 _Walk._check_tools = then_lose_the_port
 """
 TWO_APPS = """
