@@ -88,10 +88,14 @@ def main() -> None:
     parser.add_argument("--neo", type=Path)
     parser.add_argument("--browser")
     arguments = parser.parse_args()
+    program = browser.given(arguments.browser) if arguments.browser else browser.find()
+    if os.access(os.path.dirname(program), os.W_OK):
+        sys.exit(
+            "An unconfined browser would change its installation. Use `scripts/bench bigdata`."
+        )
     if not arguments.neo and not neo.is_cached():
         neo.fetch()
     folder = neo.given(arguments.neo or neo.cache_folder())
-    program = browser.given(arguments.browser) if arguments.browser else browser.find()
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as root:
         outline = asyncio.run(floor(folder, program, root))
     print(hashlib.sha256(profile.canonical(outline).encode()).hexdigest())

@@ -9,6 +9,7 @@ from tests.support.needs import TOP, program, tool
 from tests.support.world import eventually
 
 LEVELS = ["attested", pytest.param("confined", marks=pytest.mark.confined)]
+FLOOR = [sys.executable, TOP / "scripts/benchmarks/floor.py"]
 NEIGHBOUR = """
 import time
 from children import config
@@ -90,10 +91,15 @@ def test_the_bigdata_rehearsal_gives_the_known_oracle(anyone, level):
 
 
 @pytest.mark.slow
-def test_the_benchmarks_floor_reaches_the_same_oracle(world):
-    floor = [sys.executable, TOP / "scripts/benchmarks/floor.py", "--neo", tool("neo")]
-    outcome = world.finish(world.spawn(floor))
+def test_the_benchmarks_floor_reaches_the_same_oracle(unprivileged):
+    outcome = unprivileged.finish(unprivileged.spawn([*FLOOR, "--neo", tool("neo")]))
     assert (outcome.status, outcome.stdout.strip()) == (0, BIGDATA_SHA256), outcome
+
+
+def test_the_benchmarks_floor_starts_no_browser_that_could_change_its_installation(world):
+    (browser := world.write("browser", "#!/bin/sh\n")).chmod(0o755)
+    outcome = world.finish(world.spawn([*FLOOR, "--browser", browser, "--neo", world.outside]))
+    assert outcome.status == 1 and "Use `scripts/bench bigdata`" in outcome.stderr, outcome
 
 
 @pytest.mark.parametrize(
