@@ -19,12 +19,12 @@ def pytest_configure():
     # In a copy of the tree, the installed command still runs from the checkout around .venv.
     needed += [found.parent for found in Path(sys.prefix).parent.glob("pyproject.toml")]
     namespace.enter([path for path in needed if path.exists()])
-    namespace.pass_on_mounting(True)
+    namespace.pass_on_capabilities(True)
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_setup(item):
-    namespace.pass_on_mounting(False)
+    namespace.pass_on_capabilities(False)
     if item.get_closest_marker("namespace") or item.get_closest_marker("slow"):
         require_namespaces()
     if item.get_closest_marker("confined"):

@@ -26,7 +26,8 @@ SCRATCH = (*TEMPORARY, "/run")
 NEWNS, NEWIPC, NEWUSER, NEWNET = 0x20000, 0x8000000, 0x10000000, 0x40000000
 MS_BIND, MS_REC, MS_PRIVATE, MNT_DETACH = 0x1000, 0x4000, 0x40000, 2
 SYS_MOUNT_SETATTR, AT_FDCWD, AT_RECURSIVE, MOUNT_ATTR_RDONLY = 442, -100, 0x8000, 1
-CAPABILITY_VERSION_3, CAP_SYS_ADMIN, PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE = 0x20080522, 21, 47, 2
+CAPABILITY_VERSION_3, CAP_NET_ADMIN, CAP_SYS_ADMIN = 0x20080522, 12, 21
+PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE = 47, 2
 SIOCSIFFLAGS, SIOCSIFADDR, SIOCSIFNETMASK = 0x8914, 0x8916, 0x891C
 
 
@@ -55,6 +56,12 @@ def enter_online(needed):
 
 def inside():
     return MARKER in os.environ
+
+
+def loopback_only():
+    """From inside the layer, move to a network that no other test shares."""
+    _call("unshare", NEWNET)
+    _raise_loopback()
 
 
 @contextmanager
@@ -94,18 +101,19 @@ def bind(source, target):
     _mount(source, target, None, MS_BIND | MS_REC)
 
 
-def pass_on_mounting(passing):
-    """Say whether the programs that an ordinary user starts in the layer may mount as well.
+def pass_on_capabilities(passing):
+    """Say whether the programs that an ordinary user starts in the layer may rearrange it too.
 
-    pytest's workers must, for `fresh`. A program under test must have no capability.
+    pytest's workers must, for `fresh` and `loopback_only`. A program under test must not.
     """
     if not inside() or os.getuid() == 0:
         return
-    bit = 1 << CAP_SYS_ADMIN
+    capabilities = (CAP_NET_ADMIN, CAP_SYS_ADMIN)
+    bits = sum(1 << capability for capability in capabilities)
     header = ctypes.create_string_buffer(struct.pack("Ii", CAPABILITY_VERSION_3, 0))
-    _call("capset", header, struct.pack("6I", bit, bit, bit if passing else 0, 0, 0, 0))
-    if passing:
-        _call("prctl", PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, CAP_SYS_ADMIN, 0, 0)
+    _call("capset", header, struct.pack("6I", bits, bits, bits if passing else 0, 0, 0, 0))
+    for capability in capabilities if passing else ():
+        _call("prctl", PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, capability, 0, 0)
 
 
 def _lay(needed, writable, scratch, hidden):
