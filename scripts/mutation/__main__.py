@@ -22,6 +22,8 @@ from scripts.mutation.pool import Pool, WorkerLost
 from scripts.mutation.search import CRASHED, KILLED, SURVIVED, TIMED_OUT, UNDECIDED, Case, Search
 
 CHANGED_MINUTES, PATIENCE = 7.5, 20.0
+#: More than the cores, since a test spends much of its time waiting.
+WORKERS = 2 * (os.cpu_count() or 1)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -35,7 +37,7 @@ def _parser() -> argparse.ArgumentParser:
     add("--patience", type=float, metavar="SECONDS",
         help=f"of tests for one mutant: {PATIENCE:g}; with --changed, any time left")  # fmt: skip
     add("--tests", nargs="+", default=[], metavar="PATH", help="use only these tests")
-    add("--workers", type=int, default=os.cpu_count(), help="by default, one for each core")
+    add("--workers", type=int, default=WORKERS, help="tests that run side by side")
     add("--quiet", action="store_true", help="leave out the mutants that were killed")
     return parser
 

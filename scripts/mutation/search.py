@@ -89,7 +89,8 @@ class Search:
             return UNDECIDED, f"{len(untried)} of the {len(reaching)} tests that reach it are left"
         if unknown := sum(t not in self.known and self._counts(t, case) for t in self._tests):
             return UNDECIDED, f"time ran out before {unknown} tests had run"
-        if unsound := self.unsound.intersection(reaching):
+        # A related test may have failed before it got as far as this guard.
+        if unsound := [t for t in self.unsound if t in reaching or _related(t, case.mutant.file)]:
             return UNDECIDED, f"{min(unsound)[:160]} fails without a mutant"
         return SURVIVED, f"all {len(reaching)} tests pass" if reaching else "no test reaches it"
 
@@ -194,9 +195,11 @@ class Search:
                 self.unsound.add(test)
             if not control or test in self.unsound:
                 return
-            again = self._run(worker, case, {test: _limit(control)}).get(test)
-            if not again or not (way := self._way(test, again)):
-                return
+            # A hang is dear to repeat, so it is believed unless the machine has slowed down.
+            if way != TIMED_OUT or control.seconds > 2 * self.known[test].seconds + STEP:
+                again = self._run(worker, case, {test: _limit(control)}).get(test)
+                if not again or not (way := self._way(test, again)):
+                    return
         case.noticed[way].append(test)
         self._kills[_function_of(test), case.mutant.file] += way == KILLED
 

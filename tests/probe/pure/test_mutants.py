@@ -156,7 +156,7 @@ def furnish(world):
         "probe/__init__.py": "",
         "probe/guards.py": PRODUCT,
         "probe/other.py": "def other():\n    raise ValueError\n",
-        "tests/test_guards.py": f"MARK = {str(world.outside / 'mark')!r}\n{TESTS}",
+        "tests/test_all.py": f"MARK = {str(world.outside / 'mark')!r}\n{TESTS}",
     }.items():
         (top / file).parent.mkdir(exist_ok=True)
         (top / file).write_text(text)
