@@ -10,7 +10,7 @@ from tests.support import plans
 LAUNCHER = """
 import glob, os, sys, time
 import probe.cli
-from probe.engine import cleanup, journey
+from probe.engine import attestation, cleanup, journey, sightings
 from probe.engine.run import Run
 from probe.engine.wire import Wire
 from probe.warden import messages
@@ -80,10 +80,17 @@ def ask_late(self, request, *rest):
         let_the_child_act()
     return ask(self, request, *rest)
 WardenClient.ask = ask_late
+hear = sightings.hear
+sightings.hear = lambda run, event: isinstance(event, messages.Seen) or hear(run, event)
 """
     outcome = run(world, runner, f"when_told(lambda: os.mkdir('{world.outside}/late'))")
-    assert outcome.error == ("OUTSIDE_WRITE", "attestation"), outcome
-    assert outcome.diagnostics["gateOpened"] is False
+    assert (outcome.status, outcome.diagnostics["gateOpened"]) == (1, False), outcome
+
+
+def test_a_halt_while_the_warden_is_asked_keeps_the_gate_shut(world):
+    runner = "after(attestation, '_permits', lambda run, *_: run.halt(None))"
+    outcome = run(world, runner, "get_ready()")
+    assert (outcome.status, outcome.diagnostics["gateOpened"]) == (1, False), outcome
 
 
 def test_the_wire_is_drained_before_the_gate_opens(world):
@@ -129,3 +136,9 @@ def bring_back(client, request, *_):
 after(WardenClient, "ask", bring_back)
 """
     assert run(world, runner, "get_ready()").error == ("CLEANUP_FAILED", "erasure")
+
+
+def test_an_outside_file_that_stays_fails_the_cleanup_though_the_root_is_gone(world):
+    runner = f"after(cleanup, 'terminate', lambda run: run.lease.own('{world.outside}'))"
+    outcome = run(world, runner, "get_ready()")
+    assert outcome.error == ("CLEANUP_FAILED", "erasure") and not world.roots(), outcome

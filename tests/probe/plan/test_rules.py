@@ -6,6 +6,8 @@ import pytest
 
 from probe.plan.binding import bind
 from probe.plan.load import load
+from probe.plan.model import Allow, Child
+from probe.plan.rules import is_assigned, names_outside_path
 from receipts.errors import InputError
 from tests.support.plans import allow, child, step, table
 
@@ -64,3 +66,30 @@ def test_binding_refuses_a_secret_that_it_could_not_track(world, monkeypatch, va
     text = 'version = 1\nname = "t"\n' + table("[secrets.k]", from_env="SUPPLIED") + STEP
     with pytest.raises(InputError, match=complaint):
         bind(load(world.write("plan.toml", text)), str(world.store), [])
+
+
+def test_binding_refuses_an_empty_path(world):
+    text = 'version = 1\nname = "t"\nvars = { a = "" }\nprotect = ["{var.a}"]\n' + STEP
+    with pytest.raises(InputError, match="names no folder"):
+        bind(load(world.write("plan.toml", text)), str(world.store), [])
+
+
+@pytest.mark.parametrize(
+    ("kind", "value", "outside"),
+    [
+        ("attempt", "*/cache", True),
+        ("connect", "/run/db.sock", True),
+        ("connect", "*:443", False),
+        ("connect", "127.0.0.0/8:80", False),
+        ("secret_in", "~/token", True),
+        ("secret_in", "work/token", False),
+        ("linger", ".hidden", False),
+    ],
+)
+def test_which_allowances_name_an_outside_path(kind, value, outside):
+    assert names_outside_path(Allow(reason="a test", **{kind: value})) is outside
+
+
+def test_a_port_is_assigned_only_to_a_child_that_is_told_it():
+    told = Child(command=["x", "{port.a}"])
+    assert is_assigned("a", told) and not is_assigned("b", told)

@@ -5,6 +5,7 @@ import socket
 import subprocess
 import sys
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import psutil
 import pytest
@@ -96,7 +97,7 @@ def test_stopping_is_unproven_while_anything_is_left(world, monkeypatch, left):
     monkeypatch.setattr(os, "waitpid", waitpid)
     job = SimpleNamespace(number=0, keeper=0, pid=None, exited_at=1.0)
     job.empty, job.watched = left != "a job", left == "an observer"
-    jobs = SimpleNamespace(all={0: job}, observer=None, flush=lambda: None)
+    jobs = Mock(all={0: job}, observer=None)
     jobs.pump = lambda until, _: bool(until())
     assert stopping.stop(jobs, str(world.tmp), (), ()) == (left is None, True)
 
@@ -105,7 +106,7 @@ def test_stopping_is_unproven_while_anything_is_left(world, monkeypatch, left):
 def test_the_canary_needs_every_part_of_its_proof(world, flaw):
     root, outside = str(world.tmp), world.outside / "canary"
     layout.furnish(root)
-    jobs = SimpleNamespace(tell=None, pump=lambda *_: True, forget_sightings=lambda: None)
+    jobs = Mock()
 
     def start(*_):
         jobs.tell(Started(canary.JOB, 1))
@@ -114,7 +115,7 @@ def test_the_canary_needs_every_part_of_its_proof(world, flaw):
         if flaw == "outside write":
             outside.touch()
         if flaw != "unseen":
-            jobs.tell(Seen(canary.JOB, "OUTSIDE_WRITE", None, str(outside), "", "", 1))
+            jobs.tell(Seen(canary.JOB, "OUTSIDE_WRITE", None, str(outside), "", "", "", 1))
         return SimpleNamespace(code=int(flaw == "failed"))
 
     jobs.start = start
