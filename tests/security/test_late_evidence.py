@@ -83,12 +83,24 @@ WardenClient.ask = ask_late
 hear = sightings.hear
 sightings.hear = lambda run, event: isinstance(event, messages.Seen) or hear(run, event)
 """
-    outcome = run(world, runner, f"when_told(lambda: os.mkdir('{world.outside}/late'))")
+    outcome = run(
+        world, runner, f"when_told(lambda: os.mkdir('{world.outside}/late')); get_ready()"
+    )
     assert (outcome.status, outcome.diagnostics["gateOpened"]) == (1, False), outcome
 
 
 def test_a_halt_while_the_warden_is_asked_keeps_the_gate_shut(world):
     runner = "after(attestation, '_permits', lambda run, *_: run.halt(None))"
+    outcome = run(world, runner, "get_ready()")
+    assert (outcome.status, outcome.diagnostics["gateOpened"]) == (1, False), outcome
+
+
+def test_a_finding_that_does_not_halt_keeps_the_gate_shut(world):
+    runner = """
+from probe.engine.faults import Fault
+from receipts.codes import Code
+after(Run, "drain", lambda run: run.report(Fault(Code.CHILD_FAILED)))
+"""
     outcome = run(world, runner, "get_ready()")
     assert (outcome.status, outcome.diagnostics["gateOpened"]) == (1, False), outcome
 
