@@ -12,6 +12,7 @@ and its other conditions are forced each way, because no rule can tell which way
 does some work and returns whether it succeeded is simpler: there `return False` is the rejection.
 
 In the packages that gather evidence, a function that returns a collection finds nothing.
+In a module where none of this finds a guard, every `if` is forced each way.
 """
 
 import ast
@@ -75,9 +76,11 @@ class Mutant(NamedTuple):
 
 def mutants_of(file: str, module: ast.Module) -> list[Mutant]:
     known = {node.id for node in ast.walk(module) if isinstance(node, ast.Name)}
+    guards = [(owner, _Guards(file, node, known)) for owner, node in _functions(module, "")]
+    guarded = any(any(own.changes()) for _, own in guards)
     found, seen = [], Counter[str]()
-    for owner, function in _functions(module, ""):
-        for node, replacement in dict.fromkeys(_Guards(file, function, known).changes()):
+    for owner, own in guards:
+        for node, replacement in dict.fromkeys(own.changes() if guarded else own.branches()):
             old = ast.unparse(node)
             shown = old if len(old) <= 60 else f"{old[:57]}..."
             change = "dropped" if replacement is None else f"-> {replacement}"
@@ -134,6 +137,11 @@ class _Guards:
                 yield from _in_value(node.value)
             elif isinstance(node, ast.Assign) and self._rejections:
                 yield from _in_table(node.value)
+
+    def branches(self) -> Iterator[Change]:
+        for node in _statements(self._function.body):
+            if isinstance(node, ast.If):
+                yield from _either_way(node.test)
 
     def _rejects(self, node: ast.stmt) -> bool:
         match node:

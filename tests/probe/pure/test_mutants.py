@@ -65,6 +65,7 @@ def test_each_reason_to_reject_gets_a_mutant_that_accepts_it(monkeypatch):
         ("bool", "for x in y: return False\n return True", ["`False` -> True"]),
         ("None", "if sys.platform == 'linux': return\n raise Halt", []),
         ("None", "if stranger: peer.close(); return", ["`stranger` -> False"]),
+        ("None", "if other: return\n count(x)", ["`other` -> True", "`other` -> False"]),
         ("list[int]", "return found", ["`found` -> []"]),
     ],
 )
