@@ -3,24 +3,13 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from receipts import claims
 from receipts.agents import Agents
-from receipts.codes import Code, Phase
+from receipts.claims import RUNNER
+from receipts.codes import Phase
 from receipts.consistency import expected_phases
 from receipts.model import Receipt
 from receipts.original import Original
-
-#: After one of these, the absence of a finding proves nothing.
-_BLIND = frozenset(
-    {
-        Code.EVIDENCE_UNAVAILABLE,
-        Code.PROBE_INTERRUPTED,
-        Code.SESSION_LIMIT_EXCEEDED,
-        Code.CHILD_TERMINATION_UNVERIFIED,
-        Code.UNEXPECTED_FAILURE,
-    }
-)
-_KERNEL = "watched by the kernel"
-_RUNNER = "checked by the runner"
 
 
 class Claim(NamedTuple):
@@ -31,14 +20,14 @@ class Claim(NamedTuple):
 def proven(receipt: Receipt) -> Iterator[Claim]:
     yield from _containment(receipt)
     if receipt.steps and all(step.outcome == "passed" for step in receipt.steps):
-        yield Claim("Each step that ran gave its expected result", _RUNNER)
+        yield Claim("Each step that ran gave its expected result", RUNNER)
     yield from _oracle(receipt)
     if receipt.agents and receipt.status == "success":
         yield from _agents(receipt.agents)
     flags = receipt.diagnostics
     if flags.termination_verified:
         closed = ", and every listener closed" if flags.listener_closure_verified else ""
-        yield Claim(f"Every process of the run ended{closed}", _RUNNER)
+        yield Claim(f"Every process of the run ended{closed}", RUNNER)
     if flags.after_manifest and not flags.after_manifest.root_present:
         yield Claim("The root is gone", "a manifest taken after erasure")
 
@@ -47,16 +36,6 @@ def not_checked(receipt: Receipt) -> Iterator[str]:
     flags = receipt.diagnostics
     if receipt.ended_at is None:
         yield "The run has not ended, or was killed before it could close its receipt"
-    if receipt.level == "attested":
-        yield (
-            "At level attested nothing watches other writes, protected reads or the network: "
-            "only each child's own account of its sinks is checked"
-        )
-    if receipt.level == "confined":
-        yield (
-            "Reads outside the protected paths are free, and the kernel checks are built to catch "
-            "a careless program, not to hold a hostile one"
-        )
     if unseen := [child.name for child in receipt.children if child.evidence == "none"]:
         yield f"There is no evidence about {_names(unseen)}"
     if flags.diagnostic_paths_isolated is None:
@@ -79,11 +58,14 @@ def not_checked(receipt: Receipt) -> Iterator[str]:
         yield from _open_about_agents(receipt.agents)
     if receipt.versions.clean is False:
         yield "The checkout had uncommitted changes, so the commit does not say what ran"
+    if receipt.given_vars:
+        yield f"--var replaced {_names(receipt.given_vars)}, which the plan's digest does not cover"
+    yield from (limit.text for limit in claims.limits_of(receipt))
 
 
 def next_step(receipt: Receipt) -> str | None:
     if receipt.error:
-        return receipt.error.code.next_step
+        return claims.next_step(receipt)
     if receipt.status == "incomplete":
         return "Wait for the run to end. If it was killed, `genesis-probe gc` closes its receipt."
     return None
@@ -103,27 +85,17 @@ def proven_by_original(receipt: Original) -> Iterator[Claim]:
 
 
 def _containment(receipt: Receipt) -> Iterator[Claim]:
-    flags, codes = receipt.diagnostics, {found.code for found in receipt.findings}
+    flags = receipt.diagnostics
     attesting = [child.name for child in receipt.children if child.evidence in ("attested", "both")]
     own_account = f"attested by {_names(attesting)}"
     if flags.gate_opened and attesting:
         yield Claim("Sinks were checked before any secret was handed over", own_account)
-    if flags.diagnostic_paths_isolated and receipt.level == "confined":
-        yield Claim("No child changed anything outside the root", _KERNEL)
-    elif flags.diagnostic_paths_isolated:
+    if flags.diagnostic_paths_isolated and receipt.level != "confined":
         yield Claim("The attested sinks lie inside the root", own_account)
-    if not flags.gate_opened or receipt.ended_at is None or codes & _BLIND:
-        return
-    used = {allowance.kind for allowance in receipt.allowances if allowance.used}
-    if receipt.level == "confined":
-        if Code.PROTECTED_READ not in codes:
-            yield Claim("No child read a path that the plan protects", _KERNEL)
-        if not codes & {Code.NETWORK_BEFORE_GATE, Code.NETWORK_DENIED}:
-            beyond = ", beyond the allowances" if used & {"connect", "listen", "attempt"} else ""
-            yield Claim(f"No child used an address outside the run{beyond}", _KERNEL)
-    if receipt.status == "success":
-        beyond = ", beyond the allowances" if "secret_in" in used else ""
-        yield Claim(f"No tracked secret showed in output, results or files{beyond}", _RUNNER)
+    for claim, narrowed in claims.holding(receipt):
+        # With an allowed write the flag is false, and this claim would seem to contradict it.
+        if claim is not claims.NO_OUTSIDE_WRITE or flags.diagnostic_paths_isolated:
+            yield Claim(claim.text + ", beyond the allowances" * narrowed, claim.evidence)
 
 
 def _oracle(receipt: Receipt) -> Iterator[Claim]:
@@ -131,7 +103,7 @@ def _oracle(receipt: Receipt) -> Iterator[Claim]:
         yield Claim("The revealed oracle is the one committed to", "SHA-256, computed again here")
     compared = any(p.name == Phase.ORACLE and p.outcome == "passed" for p in receipt.phases)
     if receipt.mode == "rehearsal" and compared:
-        yield Claim("The MCP server's answer matches the app's own tree", _RUNNER)
+        yield Claim("The MCP server's answer matches the app's own tree", RUNNER)
     if receipt.live and receipt.live.review and receipt.live.review.passed:
         yield Claim(
             "An outside client froze a matching answer before the reveal",

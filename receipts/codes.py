@@ -79,7 +79,7 @@ class Code(StrEnum):
     NETWORK_DENIED = (
         "NETWORK_DENIED",
         "A child tried to use an address that is not part of this run.",
-        "Bind to loopback and start the service in the plan, or allow the address.",
+        "Start that service in the plan, or allow the address with `connect` or `attempt`.",
     )
     SECRET_LEAK = (
         "SECRET_LEAK",

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from receipts import agents, proof
-from receipts.codes import ATTESTATION_FAULTS, ISOLATION_FAULTS, Code, Phase
+from receipts.codes import ATTESTATION_FAULTS, ISOLATION_FAULTS, WARNINGS, Code, Phase
 from receipts.fields import parse_time
 from receipts.model import MANIFEST_LIMIT, Receipt
 from receipts.reveal import oracle_faults
@@ -80,13 +80,17 @@ def _phases(receipt: Receipt) -> Iterator[str]:
 def _findings(receipt: Receipt) -> Iterator[str]:
     phases = {Phase.UNCLASSIFIED, *(phase.name for phase in receipt.phases)}
     names = {None, *(c.name for c in receipt.children), *(step.name for step in receipt.steps)}
-    for index, found in enumerate(receipt.findings):
-        if found.phase not in phases:
-            yield f"findings[{index}] is in phase {found.phase}, which never began"
-        if found.child not in names:
-            yield f"findings[{index}] names a child that is not listed"
-        if found.count == 0:
-            yield f"findings[{index}] has a count of 0"
+    for key, records in (("findings", receipt.findings), ("warnings", receipt.warnings)):
+        for index, found in enumerate(records):
+            if found.phase not in phases:
+                yield f"{key}[{index}] is in phase {found.phase}, which never began"
+            if found.child not in names:
+                yield f"{key}[{index}] names a child that is not listed"
+            if found.count == 0:
+                yield f"{key}[{index}] has a count of 0"
+    for index, found in enumerate(receipt.warnings):
+        if receipt.strict or found.code not in WARNINGS:
+            yield f"warnings[{index}] is {found.code}, which in this run would be a finding"
 
 
 def _gate(receipt: Receipt) -> Iterator[str]:

@@ -12,6 +12,7 @@ from receipts.reading import JsonObject
 #: The keys that identify an item of each list. Items of any other list go by position.
 _IDENTITY = {
     "findings": ("code", "phase", "child", "step", "role", "place"),
+    "warnings": ("code", "phase", "child", "step", "role", "place"),
     "phases": ("name",),
     "children": ("name",),
     "steps": ("name",),
@@ -24,7 +25,7 @@ _IDENTITY = {
     "kept": ("path",),
 }
 #: These differ between any two runs, as does every key that ends in "At".
-_VOLATILE = frozenset({"runId", "durationMs", "commitment", "saltHex"})
+_VOLATILE = frozenset({"runId", "durationMs", "commitment", "saltHex", "cancelledCalls"})
 
 
 class Change(NamedTuple):

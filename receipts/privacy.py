@@ -74,7 +74,13 @@ def label(key: str) -> str:
 
 
 def _looks_random(word: str) -> bool:
-    """Base64 of random bytes changes case at most steps; a digest or an identifier does not."""
+    """Base64 of random bytes changes case at most steps; a digest or an identifier does not.
+
+    An identifier made of short words changes case often too, but those words have vowels.
+    """
+    spoken = [part for part in re.findall("[A-Z]?[a-z]+", word) if re.search("(?i)[aeiouy]", part)]
+    if 10 * sum(len(part) for part in spoken if len(part) > 1) >= 8 * len(word):
+        return False
     classes = [(c.isupper(), c.islower()) for c in word if c.isalnum()]
     if (True, False) not in classes or (False, True) not in classes:
         return False

@@ -6,15 +6,14 @@ from pathlib import Path
 
 import orjson
 
+from receipts.folders import user_folder
 from receipts.model import Receipt, as_json
 
 
 def store_folder() -> Path:
     if chosen := os.environ.get("GENESIS_PROBE_STORE"):
         return Path(chosen).absolute()
-    import platformdirs
-
-    return platformdirs.user_state_path("genesis-probe") / "receipts"
+    return user_folder("state", "GENESIS_PROBE_STORE") / "genesis-probe" / "receipts"
 
 
 def reserve(folder: Path, receipt: Receipt) -> Path:

@@ -3,6 +3,7 @@
 Soundness says nothing about who wrote a receipt, or whether its run succeeded.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -11,8 +12,9 @@ from receipts import consistency, jsonio, original, privacy, reading, schema
 from receipts.errors import InputError
 from receipts.model import Receipt
 from receipts.original import Original
-from receipts.reading import Document
+from receipts.reading import Document, JsonObject
 from receipts.reveal import stream_faults
+from receipts.version import VERSION
 
 MAX_PROBLEMS = 100
 
@@ -42,16 +44,32 @@ def problems(receipt_bytes: bytes) -> list[str]:
 
 
 def examine(document: Document) -> Examined:
+    """Raises InputError for a receipt that only a later release can judge."""
     receipt: Receipt | Original | None
     if document.original:
         receipt, fault = schema.typed(document.content, Original)
         faults = [fault] if fault else []
     else:
         receipt, faults = schema.convert(document.content)
+        if faults and (newer := _newer_writer(document.content)):
+            raise InputError(
+                f"this receipt was written by a newer version, genesis-probe {newer}, and "
+                f"{VERSION} does not know all that it holds; upgrade genesis-probe to read it"
+            )
     faults += islice(_content_faults(document, receipt), MAX_PROBLEMS + 1)
     if len(faults) > MAX_PROBLEMS:
         faults[MAX_PROBLEMS:] = [f"there are more than these {MAX_PROBLEMS} problems"]
     return Examined(document, receipt, list(dict.fromkeys(faults)))
+
+
+def _newer_writer(content: JsonObject) -> str | None:
+    """The release that wrote it, if that is later than ours."""
+    versions = content.get("versions")
+    tool = versions.get("tool") if isinstance(versions, dict) else None
+    if release := re.match(r"[0-9]{1,6}(\.[0-9]{1,6}){2}", tool if isinstance(tool, str) else ""):
+        theirs, ours = ([*map(int, text.split("."))] for text in (release[0], VERSION))
+        return release[0] if theirs > ours else None
+    return None
 
 
 def _content_faults(document: Document, receipt: Receipt | Original | None) -> Iterator[str]:

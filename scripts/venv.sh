@@ -20,7 +20,8 @@ use_venv() {
 }
 
 install_pins() {
-    wanted=$({ echo "$top"; cat "$top"/scripts/pins*.txt "$top/pyproject.toml"; } | cksum)
+    wanted=$({ echo "$top"; cat "$top"/scripts/pins*.txt "$top/pyproject.toml" \
+        "$top/probe/pytest_entry.py"; } | cksum)
     [ "$(cat "$venv/.$1" 2>/dev/null)" = "$wanted" ] && return
     echo "Setting up .venv from scripts/$1 ..." >&2
     if [ ! -x "$venv/bin/pip" ]; then

@@ -5,16 +5,37 @@ import re
 import pytest
 
 from probe.observe.noise import TABLE
+from receipts import claims
+from receipts.codes import WARNINGS
 from tests.support.needs import TOP
 
 PAGES = [TOP / "README.md", TOP / "CONTRIBUTING.md", *sorted((TOP / "guides").glob("*.md"))]
 
 
-def test_the_guide_shows_the_table_of_harmless_attempts():
+def table_in_evidence(heading):
+    """The rows of the table whose first line starts like this."""
     text = (TOP / "guides/evidence.md").read_text()
-    section = text.split("## Harmless attempts")[1].split("\n## ")[0]
-    rows = [line for line in section.splitlines() if line.startswith("| ")][1:]
-    assert rows == [f"| {row.what} | {row.treatment} | {row.reason} |" for row in TABLE]
+    lines = text.partition(f"\n| {heading} |")[2].partition("\n\n")[0].splitlines()[2:]
+    return [line.strip("| ").split(" | ") for line in lines]
+
+
+def level(row):
+    return f"`{row.level}`" if row.level else "both"
+
+
+def test_the_guide_shows_the_table_of_harmless_attempts():
+    rows = [[row.what, row.treatment, row.reason] for row in TABLE]
+    assert table_in_evidence("Attempt | Treatment") == rows
+
+
+def test_the_guide_shows_the_table_of_claims_and_limits():
+    assert table_in_evidence("Claim") == [[c.text, level(c), c.evidence] for c in claims.CLAIMS]
+    limits = (claims.CANCELLED_CALLS, *claims.LIMITS)
+    assert table_in_evidence("Level | Not checked") == [[level(row), row.text] for row in limits]
+
+
+def test_the_guide_explains_every_warning():
+    assert {row[0].strip("`") for row in table_in_evidence("Warning")} == WARNINGS
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -4,11 +4,10 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-import orjson
-
 from probe.agents.adapter import HOOK_EVENTS, HOOK_SECONDS, Setup, files_in
 from probe.agents.record import Account, Call, Row, Transcript, rows, text_of
 from probe.agents.toolgate import REASON_LEAD
+from probe.plan import toml_text
 
 PROGRAM = "codex"
 PACKAGE = "@openai/codex"
@@ -84,7 +83,7 @@ def files(setup: Setup) -> dict[str, bytes]:
     }
     if setup.model:
         config["model"] = setup.model
-    text = "".join(f"{key} = {_toml(value)}\n" for key, value in config.items())
+    text = "".join(f"{key} = {toml_text.inline(value)}\n" for key, value in config.items())
     context = {"AGENTS.md": setup.context.encode()} if setup.context else {}
     return {"config.toml": text.encode()} | context
 
@@ -203,12 +202,3 @@ def _read_world(result: Account, setup: Setup, world: Row) -> None:
         names = [space.removeprefix("mcp__") for space in spaces if space.startswith("mcp__")]
         result.mcp_servers = {declared.get(name, name): True for name in names}
         result.mcp_servers_complete = False
-
-
-def _toml(value: Any) -> str:
-    """JSON's strings, numbers and booleans are also TOML's."""
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{_toml(k)} = {_toml(v)}" for k, v in value.items()) + "}"
-    if isinstance(value, list):
-        return "[" + ", ".join(map(_toml, value)) + "]"
-    return orjson.dumps(value).decode()

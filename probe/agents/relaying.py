@@ -120,7 +120,7 @@ class Relaying:
         raise Refused(code, f"the artifact {self._path} holds no file")
 
     def _require_no_secret(self, artifact: Tree) -> None:
-        """A bundle is compressed, so the scan of the root would not see one in it."""
+        """The scan of the root does not open a Git bundle."""
         for name, file in artifact.items():
             for secret in self._run.finder.leaks(name.encode() + b"\0" + file.data):
                 detail = f"the secret `{secret}` is in the artifact {self._path / name}"

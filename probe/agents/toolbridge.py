@@ -18,7 +18,7 @@ from starlette.types import Receive, Scope, Send
 
 from probe.agents.adapter import Endpoint
 from probe.agents.loopback import LoopbackServer
-from probe.steps.session import Session
+from probe.clients.session import Session
 from receipts.jsonio import MAX_BYTES
 from receipts.version import VERSION
 

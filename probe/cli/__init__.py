@@ -6,8 +6,9 @@ import os
 import signal
 import sys
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib import import_module
+from itertools import pairwise
 
 from probe.escaping import printable
 from receipts.errors import InputError
@@ -50,25 +51,61 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     _fill_standard_descriptors()
     try:
-        # These two verbs take a command after `--`, which argparse must not see.
-        split = words[:1] in (["run"], ["init"]) and "--" in words
-        cut = words.index("--") if split else len(words)
-        with _importing():
-            arguments = build_parser(words[:1]).parse_args(words[:cut])
-        arguments.wrapped = words[cut + 1 :] if split else None
+        arguments = _parse(words)
         status: int = import_module(f"probe.cli.{arguments.verb}").main(arguments)
         if sys.stdout:
             sys.stdout.flush()
     except InputError as error:
         print(f"genesis-probe: {printable(str(error))}", file=sys.stderr)
+        _disown_older_receipt(words)
         return 2
+    except SystemExit as refusal:
+        if refusal.code:
+            _disown_older_receipt(words)
+        raise
     except KeyboardInterrupt:
+        _disown_older_receipt(words)
         return 128 + signal.SIGINT
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         return 128 + signal.SIGPIPE
     collector.freeze()
     return status
+
+
+def _parse(words: list[str]) -> argparse.Namespace:
+    # These two verbs take a command after `--`, which argparse must not see.
+    wraps = words[:1] in (["run"], ["init"])
+    cut = words.index("--") if wraps and "--" in words else len(words)
+    with _importing():
+        parser = build_parser(words[:1])
+        arguments, unknown = parser.parse_known_args(words[:cut])
+    if unknown:
+        hint = f"; a command goes after `--`, as in: genesis-probe {words[0]} -- pytest -q"
+        parser.error(
+            printable(f"unrecognized arguments: {' '.join(unknown)}")
+            + hint * (wraps and "--" not in words)
+        )
+    arguments.wrapped = words[cut + 1 :] if cut < len(words) else None
+    return arguments
+
+
+def _disown_older_receipt(words: list[str]) -> None:
+    """No run began, so a script that goes on must not take the --receipt file for this run's."""
+    own = words[: words.index("--")] if "--" in words else words
+    files = [word.removeprefix("--receipt=") for word in own if word.startswith("--receipt=")]
+    files += [file for flag, file in pairwise(own) if flag == "--receipt"]
+    for file in filter(_holds_receipt, files[-1:]):
+        note = f"no run began, so {file} is unchanged: it holds an older run's receipt"
+        print(f"genesis-probe: {printable(note)}", file=sys.stderr)
+
+
+def _holds_receipt(file: str) -> bool:
+    with suppress(OSError):
+        if os.path.isfile(file):
+            with open(file, "rb") as content:
+                return b"genesis-probe.receipt/" in content.read(4096)
+    return False
 
 
 @contextmanager

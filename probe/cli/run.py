@@ -3,6 +3,7 @@
 import argparse
 import os
 import re
+import shlex
 import shutil
 import site
 from pathlib import Path
@@ -76,8 +77,10 @@ def main(arguments: argparse.Namespace) -> int:
 
 
 def _plan(arguments: argparse.Namespace) -> Loaded:
-    if len(arguments.plan) != 1:
-        raise InputError("name one plan, or put a command after `--`: run -- pytest -q")
+    first = next(iter(arguments.plan), "")
+    if len(arguments.plan) != 1 or (not os.path.lexists(first) and shutil.which(first)):
+        example = shlex.join(arguments.plan) if shutil.which(first) else "pytest -q"
+        raise InputError(f"name one plan, or put a command after `--`: run -- {example}")
     _refuse_flags(arguments, _COMMAND_FLAGS, "with `-- COMMAND`; a plan says this itself")
     digest = arguments.plan_sha256
     if digest is not None and not re.fullmatch("[0-9a-fA-F]{64}", digest):

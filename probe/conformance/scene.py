@@ -10,11 +10,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-import orjson
-
 import probe
 from children import misbehave
 from probe.conformance.controls import PROOF, PROTECT, Case
+from probe.plan import toml_text
 from probe.plan.placeholders import escape
 from probe.root import layout
 from probe.root.walk import erase
@@ -46,14 +45,16 @@ class Scene(NamedTuple):
         script = [escape(misbehave.__file__), *case.script.split()]
         attests = 'sinks = ["logs"]\nsecrets = ["token"]'
         lines = [
-            f'version = 1\nname = "control"\nprotect = {_toml(PROTECT)}',
+            f'version = 1\nname = "control"\nprotect = {toml_text.inline(PROTECT)}',
             f'[secrets.token]\nfrom_env = "{SECRET}"',
-            f"[children.child]\ncommand = {_toml(['{python}', '-I', '-S', *script])}",
-            f"expect_files = {_toml([PROOF])}",
+            f"[children.child]\ncommand = {toml_text.inline(['{python}', '-I', '-S', *script])}",
+            f"expect_files = {toml_text.inline([PROOF])}",
             'ready.log = "serving"' if case.unmodified else attests,
         ]
         if case.allow:
-            lines.append(f'[[allow]]\n{case.allow[0]} = {_toml(case.allow[1])}\nreason = "twin"')
+            lines.append(
+                f'[[allow]]\n{case.allow[0]} = {toml_text.inline(case.allow[1])}\nreason = "twin"'
+            )
         text = "\n".join(lines).replace("<port>", str(self.strangers[0].getsockname()[1]))
         (plan := self.folder / "plan.toml").write_text(text + "\n", encoding="utf-8")
         return plan
@@ -93,8 +94,3 @@ def staged(parent: str) -> Iterator[Scene]:
             yield Scene(folder, (port, path), os.urandom(16).hex())
     finally:
         erase(str(folder))
-
-
-def _toml(value: object) -> str:
-    """JSON's strings and lists are TOML's too."""
-    return orjson.dumps(value).decode()

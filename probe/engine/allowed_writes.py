@@ -3,12 +3,14 @@
 import errno
 import os
 import stat
+import time
 from collections.abc import Iterator
 
 from probe.containment import fits
 from probe.engine.faults import Fault
 from probe.engine.options import CLEANUP_RESERVE
 from probe.engine.run import Run
+from probe.engine.survey import UNPACKING_SECONDS
 from probe.observe.written import Written
 from probe.secrets.files import Scanned, scan_file
 from receipts.codes import Code
@@ -16,13 +18,14 @@ from receipts.codes import Code
 
 def search(run: Run) -> None:
     """Raises OSError if time runs out."""
+    deadline = time.monotonic() + max(UNPACKING_SECONDS, run.options.timeout or 0)
     for top, fields in run.totals.written.items():
         written = Written(*fields)
         for path in _tree(top) if written.whole_tree else [top]:
             if run.loop.signal:
                 return
             try:
-                _report(run, path, _scan(run, path, written))
+                _report(run, path, _scan(run, path, written, deadline))
             except FileNotFoundError:
                 continue
             except OSError as error:
@@ -38,7 +41,7 @@ def _tree(top: str) -> Iterator[str]:
             yield from (f"{folder}/{name}" for name in (*folders, *files))
 
 
-def _scan(run: Run, path: str, written: Written) -> Scanned:
+def _scan(run: Run, path: str, written: Written, deadline: float) -> Scanned:
     def check() -> None:
         if run.loop.signal or run.seconds_left < CLEANUP_RESERVE / 2:
             raise OSError(errno.ETIMEDOUT, "the time for scanning ran out")
@@ -53,7 +56,7 @@ def _scan(run: Run, path: str, written: Written) -> Scanned:
     descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
     try:
         start = written.start if written.start <= status.st_size else 0
-        scanned = scan_file(descriptor, run.finder, start, check)
+        scanned = scan_file(descriptor, run.finder, start, check, deadline)
     finally:
         os.close(descriptor)
     return scanned._replace(secrets=scanned.secrets | in_names)

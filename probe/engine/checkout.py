@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
 
+from probe.engine.options import details_path
 from probe.engine.run import Run
 from receipts.store import envelope_path
 
@@ -17,7 +18,8 @@ def ask(run: Run) -> Callable[[], None]:
     if top is None:
         return lambda: None
     outputs = [run.ledger.files[0].parent, *run.ledger.files[1:]]
-    outputs += [path for path in [run.options.private_report] if isinstance(path, Path)]
+    if isinstance(report := run.options.private_report, Path):
+        outputs += [report, details_path(report)]
     outputs += [Path(run.root)] if run.root else []
     task = run.loop.submit(partial(_describe, top, outputs))
 

@@ -4,6 +4,7 @@ import errno
 from typing import NamedTuple
 
 from probe import bugs
+from receipts.claims import OUT_OF_TIME
 from receipts.codes import Code
 from receipts.model import Place
 
@@ -41,8 +42,7 @@ class Halt(Exception):
 
 def out_of_time(code: Code, child: str | None, detail: str) -> Fault:
     """The fault for a wait that ran out, so that it does not read as a wrong result."""
-    advice = "Time ran out. If it only needs longer, raise the step's `timeout` or --timeout."
-    return Fault(code, child, timed_out=True, advice=advice, detail=detail)
+    return Fault(code, child, timed_out=True, advice=OUT_OF_TIME, detail=detail)
 
 
 def unexpected(error: BaseException) -> Fault:
@@ -52,4 +52,4 @@ def unexpected(error: BaseException) -> Fault:
         return Fault(Code.EVIDENCE_UNAVAILABLE, advice=advice)
     if isinstance(error, MemoryError):
         return unexpected(OSError(errno.ENOMEM, ""))
-    return Fault(Code.UNEXPECTED_FAILURE, detail=bugs.describe(error))
+    return Fault(Code.UNEXPECTED_FAILURE, detail=bugs.place_of(error))

@@ -5,15 +5,16 @@ import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
 from probe.engine.faults import Fault
 from probe.plan.model import Loaded
-from receipts import store, verdict
+from receipts import consistency, privacy, store, verdict
 from receipts.codes import WARNINGS, Code, Phase
 from receipts.fields import now
-from receipts.model import Allowance, Child, Finding, Mode, PlanIdentity, Receipt, Versions
+from receipts.model import Allowance, Child, Finding, Mode, PlanIdentity, Receipt, Versions, as_json
 from receipts.version import VERSION
 
 #: Details kept for the private report. The receipt's counts go on.
@@ -59,9 +60,9 @@ class Ledger:
     def add(self, fault: Fault, phase: Phase, step: str | None) -> Finding | None:
         """Count a fault, as a finding or a warning. Returns its record if that is new."""
         entry = Entry(fault._replace(times=1), phase, step)
-        if entry in self.details or len(self.details) < MAX_DETAILS:
-            self.details[entry] = self.details.get(entry, 0) + fault.times
         key = (fault.code, phase, fault.child, step, fault.role, fault.place, fault.exit_code)
+        if entry in self.details or len(self.details) < MAX_DETAILS or key not in self._groups:
+            self.details[entry] = self.details.get(entry, 0) + fault.times
         if known := self._groups.get(key):
             known.count += fault.times
             return None
@@ -117,6 +118,10 @@ class Ledger:
         if receipt.status == "incomplete":
             self.add(Fault(Code.UNEXPECTED_FAILURE), Phase.UNCLASSIFIED, None)
             verdict.settle(receipt, self.evidence_complete)
+        if receipt.status == "success" and (flaw := _flaw(receipt)):
+            detail = f"its own receipt would not be sound: {flaw}"
+            self.add(Fault(Code.UNEXPECTED_FAILURE, detail=detail), Phase.UNCLASSIFIED, None)
+            verdict.settle(receipt, self.evidence_complete)
         failed = [reason for reason in map(self._finalise, self.files) if reason]
         if not failed:
             return True
@@ -137,6 +142,11 @@ class Ledger:
         except OSError as error:
             return error.strerror or "write error"
         return None
+
+
+def _flaw(receipt: Receipt) -> str | None:
+    """The first reason that `receipts verify` would give against it."""
+    return next(chain(consistency.contradictions(receipt), privacy.leaks(as_json(receipt))), None)
 
 
 def _withdraw(path: Path) -> None:

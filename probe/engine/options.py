@@ -25,6 +25,11 @@ class Options(NamedTuple):
     events: bool = False
 
 
+def details_path(private_report: Path) -> Path:
+    """The file for what a saved private report leaves out."""
+    return private_report.with_name(f"{private_report.name}.details")
+
+
 def check_outputs(options: Options, inputs: list[Path]) -> None:
     """Refuse, before anything changes, an output that would fail or destroy something."""
     taken = {os.path.realpath(path) for path in inputs}

@@ -1,6 +1,7 @@
 """A run, from top to bottom."""
 
 import os
+import resource
 import sys
 from collections.abc import Sequence
 from functools import partial
@@ -9,7 +10,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from probe.engine import checkout, cleanup, summary
+from probe.engine import checkout, cleanup
 from probe.engine.attestation import pass_gate
 from probe.engine.bootstrap import bootstrap, fix_level
 from probe.engine.extension import Extension
@@ -24,6 +25,7 @@ from probe.kernel import privileges
 from probe.plan.agent_keys import uses_agents
 from probe.plan.binding import bind
 from probe.plan.model import Loaded
+from probe.report import summary
 from probe.root import layout
 from probe.secrets.finder import Finder
 from probe.warden.lease import Lease
@@ -33,6 +35,7 @@ from receipts.errors import InputError
 from receipts.model import Receipt
 
 _EXIT_STATUS = {"success": 0, "blocked": 3}
+MIN_DESCRIPTORS = 32
 
 
 class Result(NamedTuple):
@@ -47,6 +50,7 @@ def execute(loaded: Loaded, options: Options, extensions: Sequence[Extension] = 
 
     Raises InputError only while nothing has started or changed.
     """
+    _require_descriptors()
     with Loop() as loop:
         run = _begin(loaded, options, list(extensions), loop)
         try:
@@ -121,6 +125,18 @@ def _begin(loaded: Loaded, options: Options, extensions: list[Extension], loop: 
         raise InputError(f"cannot write the receipt {error.filename}: {error.strerror}") from None
     _silence_libraries(logs=not loaded.wraps)
     return run
+
+
+def _require_descriptors() -> None:
+    """With too few, even an import or the writing of the receipt would fail."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= hard < MIN_DESCRIPTORS:
+        raise InputError(
+            f"a run needs at least {MIN_DESCRIPTORS} file descriptors, and the limit is {hard}; "
+            "raise `ulimit -n`"
+        )
+    if 0 <= soft < MIN_DESCRIPTORS:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (MIN_DESCRIPTORS, hard))
 
 
 def _signer(path: Path) -> Signer:

@@ -28,8 +28,8 @@ from receipts.codes import Code, Phase
 from receipts.model import AllowanceKind, PhaseRecord, Place
 
 if TYPE_CHECKING:
+    from probe.clients.session import Session
     from probe.engine.wire import Wire
-    from probe.steps.session import Session
 
 T = TypeVar("T")
 

@@ -10,9 +10,9 @@ import tempfile
 from pathlib import Path, PurePosixPath
 
 import orjson
-import platformdirs
 
 from probe.genesis.missing import Missing
+from receipts.folders import user_folder
 
 VERSION = "13.1.0"
 PACKAGE = f"neo.mjs@{VERSION}"
@@ -48,7 +48,7 @@ def version_of(folder: Path) -> str | None:
 
 
 def cache_folder() -> Path:
-    return platformdirs.user_cache_path("genesis-probe") / f"neo.mjs-{VERSION}"
+    return user_folder("cache") / "genesis-probe" / f"neo.mjs-{VERSION}"
 
 
 def is_cached() -> bool:

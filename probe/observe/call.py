@@ -123,8 +123,10 @@ class Call:
         return os.readlink(f"/proc/{self.thread}/exe")
 
     def program(self) -> str:
+        """Its executable's name; for npm, which runs in Node like any server, its title."""
         try:
-            return os.path.basename(self.executable())
+            name = os.path.basename(self.executable())
+            return "npm" if name == "node" and self.command_line().startswith("npm") else name
         except OSError:
             return "an unreadable process"
 

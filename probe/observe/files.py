@@ -157,7 +157,7 @@ class Files:
         verdicts = [paths.judge_change(self._rules, t, change, command_line) for t in targets]
         verdict = _gravest(verdicts)
         if futile is not None:
-            return paths.when_futile(verdict, futile, targets[-1], creates)
+            return paths.when_futile(self._rules, verdict, futile, targets[-1], creates)
         for other in verdicts:  # The two ends of a move may each use an allowance.
             if other is not verdict and _runs(verdict):
                 call.note(other)

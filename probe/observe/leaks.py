@@ -9,6 +9,7 @@ import fcntl
 import os
 import signal
 import stat
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -23,6 +24,7 @@ from receipts.codes import Code
 
 #: Every child waits while a file is searched, so a larger one is only reported.
 MAX_BYTES = 64 * 1024 * 1024
+UNPACKING_SECONDS = 5.0
 #: Nameless files that are held at one time.
 MAX_HELD = 256
 #: The longest argument, after execve(2).
@@ -133,7 +135,9 @@ class Leaks:
         if min(status.st_size - start, status.st_blocks * 512) > MAX_BYTES:
             self._give_up(file, f"it did not last, and was larger than {MAX_BYTES >> 20} MiB")
             return
-        scanned = scan_file(file.descriptor, self.finder, start)
+        scanned = scan_file(
+            file.descriptor, self.finder, start, deadline=time.monotonic() + UNPACKING_SECONDS
+        )
         for secret in sorted(scanned.secrets):
             detail = f"the secret `{secret}` was in {self._shown(file)}, which {file.program} used"
             self._report(file, Code.SECRET_IN_TRANSIENT_FILE, detail)

@@ -78,7 +78,9 @@ def judge_change(rules: PathRules, target: Target, change: Change, command_line:
     return _refuse(rules, target.path, Code.OUTSIDE_WRITE, denial)
 
 
-def when_futile(verdict: Verdict, futile: int, target: Target, creates: bool) -> Verdict:
+def when_futile(
+    rules: PathRules, verdict: Verdict, futile: int, target: Target, creates: bool
+) -> Verdict:
     """For a call that can change nothing here, and would otherwise get `verdict`.
 
     It ends with its usual error. If only a missing folder keeps it from creating something
@@ -89,6 +91,8 @@ def when_futile(verdict: Verdict, futile: int, target: Target, creates: bool) ->
     lacks_folder = creates and target.state == "unreachable" and target.error == errno.ENOENT
     if lacks_folder and verdict.code and verdict.target == target.path:
         return verdict._replace(error=futile, code=Code.OUTSIDE_ATTEMPT)
+    if lacks_folder and verdict.allowance in [position for _, position in rules.tolerated]:
+        return Verdict(futile, allowance=verdict.allowance)
     return Verdict(futile)
 
 

@@ -35,6 +35,10 @@ def bind(loaded: Loaded, store: str, keys: Iterable[str], need_secrets: bool = T
     plan = loaded.plan
     protected = [outside_path(loaded, path) for path in plan.protect]
     guarded = [("the receipt store", store), *(("a key", key) for key in keys)]
+    unwritable = [
+        (what, os.path.realpath(path))
+        for what, path in [*guarded, *(("a protected path", path) for path in protected)]
+    ]
     allowed = {}
     for position, allow in enumerate(plan.allow):
         where = origin_of(allow, position + 1)
@@ -45,8 +49,8 @@ def bind(loaded: Loaded, store: str, keys: Iterable[str], need_secrets: bool = T
         if allow.write:
             if not os.path.exists(path):
                 refuse(where, f"`write` names {path}, which does not exist; create it first")
-            for what, other in [*guarded, *(("a protected path", p) for p in protected)]:
-                if overlap(path, os.path.realpath(other)):
+            for what, other in unwritable:
+                if overlap(path, other):
                     refuse(where, f"`write` names {path}, which overlaps {what}, {other}")
     for number, fixture in enumerate(plan.fixtures, 1):
         if fixture.source:

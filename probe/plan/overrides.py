@@ -12,6 +12,7 @@ from probe.plan.refusal import check_names, refuse
 from probe.plan.rules import names_outside_path
 from probe.plan.shape import nearest
 from receipts.model import GIVEN_WITH_ALLOW, AllowanceKind
+from receipts.privacy import private_kind
 
 
 class Overrides(NamedTuple):
@@ -22,6 +23,8 @@ class Overrides(NamedTuple):
     def apply(self, plan: Plan) -> None:
         """Call it before the plan's rules are checked, so that they cover these changes too."""
         check_names("--var", "NAME", self.variables, plan.vars)
+        if private := next(filter(None, map(private_kind, self.variables)), None):
+            refuse("--var", f"its name is published, and looks like {private}; rename it")
         plan.vars.update(self.variables)
         plan.allow += self.allowances
         plan.strict |= self.strict

@@ -8,6 +8,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from receipts.folders import user_folder
+
 _SIMPLE = "root|plan[_-]?dir|python|python_path|user_state"
 _DOTTED = "ports?|secrets?|vars?|proxy|placeholder"
 _NAME = rf"(?:{_SIMPLE})|(?:{_DOTTED})\.[A-Za-z0-9_.-]+"
@@ -50,9 +52,7 @@ def static_value(name: str, folder: str, variables: dict[str, str]) -> str:
         places = [str(Path(__file__).parents[2]), site.getusersitepackages()]
         return os.pathsep.join([places[0], *(path for path in places[1:] if path in sys.path)])
     if name == "user_state":
-        import platformdirs
-
-        return platformdirs.user_state_dir()
+        return str(user_folder("state"))
     if name.startswith("var."):
         return variables[name.removeprefix("var.")]
     return {"plan_dir": folder, "python": sys.executable}[name]

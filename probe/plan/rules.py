@@ -108,6 +108,7 @@ def check(plan: Plan) -> None:
     for number, allow in enumerate(plan.allow, 1):
         _allowance(origin_of(allow, number), allow, names, static, ports)
     _files(plan, {"root", *static})
+    _published_names(plan)
     try:
         graphlib.TopologicalSorter({n: c.needs for n, c in plan.children.items()}).prepare()
     except graphlib.CycleError as error:
@@ -253,6 +254,21 @@ def _files(plan: Plan, known: set[str]) -> None:
                 refuse(where, f"`to` would meet the `expect_files` of {name} before anything ran")
     if pair := path_sets.overlapping(targets):
         refuse("[fixtures]", f"`to` = {pair[0]!r} and {pair[1]!r} overlap")
+
+
+def _published_names(plan: Plan) -> None:
+    """A verifier cannot tell a name that looks like a credential from a leaked one."""
+    names = {
+        "`name`": [plan.name],
+        "a child's or step's name": list(plan.actors),
+        "a sink's role": [role for child in plan.children.values() for role in child.sinks or ()],
+        "a `keep` path": list(map(in_root, plan.keep)),
+        "a provider's name": list(plan.providers),
+        "a relay phase's name": [p.name for s in plan.steps if s.relay for p in s.relay.phases],
+    }
+    for what, texts in names.items():
+        if private := next(filter(None, map(private_kind, texts)), None):
+            refuse("the top level", f"{what} is published, and looks like {private}; rename it")
 
 
 def _relative(where: str, key: str, paths: Any) -> None:

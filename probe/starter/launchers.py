@@ -20,6 +20,11 @@ _CAUTIONS = {
 }
 
 
+def is_own_traffic(program: str) -> bool:
+    """Whether a program that used the network is a launcher, and not what a launcher started."""
+    return program in ("npm", "bun", "uv", "pip", *(start[0] for start in _CAUTIONS))
+
+
 def caution(command: Sequence[str]) -> str | None:
     words = (os.path.basename(command[0]), *command[1:2])
     for start, text in _CAUTIONS.items():

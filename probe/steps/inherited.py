@@ -93,6 +93,8 @@ def destination(descriptor: int) -> object:
 def _classify(number: int, protected: Sequence[str]) -> Inherited:
     mode, access, path = os.fstat(number).st_mode, access_of(number), _path_of(number)
     writable = access != os.O_RDONLY
+    if 0 <= os.sysconf("SC_OPEN_MAX") <= number:
+        return Inherited(number, obstacle="past the limit of `ulimit -n`")
     if is_empty_device(number):
         return Inherited(number)
     streams = (0, 1, 2) if os.isatty(number) else (1, 2) if writable else ()

@@ -40,7 +40,7 @@ def main(end: socket.socket, lease: Lease, root: str) -> None:
         lease.note_process("owner", os.getpid())
         Warden(Channel(end), lease, root).serve()
     except Exception as error:
-        Channel(end).send(messages.Crashed(bugs.describe(error)))
+        Channel(end).send(messages.Crashed(f"{type(error).__name__} {bugs.place_of(error)}"))
     finally:
         os._exit(0)
 

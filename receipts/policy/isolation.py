@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 
 from receipts.authenticity import Authenticity
 from receipts.fields import parse_time
-from receipts.model import Receipt
+from receipts.model import GIVEN_WITH_ALLOW, Receipt
 from receipts.policy import Decision
 from receipts.verify import Examined
 
@@ -21,6 +21,7 @@ class Demands:
     max_age: timedelta | None = None
     commit: str | None = None
     plan_sha256: str | None = None
+    no_warnings: bool = False
 
 
 def decide(
@@ -59,3 +60,11 @@ def _unmet(receipt: Receipt, demands: Demands, now: datetime) -> Iterator[str]:
             yield "commit: the checkout was not clean, so the commit is not what ran"
     if demands.plan_sha256 not in (None, receipt.plan.sha256):
         yield f"plan: the run's plan has SHA-256 {receipt.plan.sha256}"
+    if demands.plan_sha256 is not None:
+        if receipt.given_vars:
+            yield f"plan: --var replaced {', '.join(receipt.given_vars)}, so it is not what ran"
+        if any(allowance.reason == GIVEN_WITH_ALLOW for allowance in receipt.allowances):
+            yield "plan: --allow added to it, so it is not what ran"
+    if demands.no_warnings and receipt.warnings:
+        codes = dict.fromkeys(warning.code for warning in receipt.warnings)
+        yield f"warnings: the run has {', '.join(codes)}"

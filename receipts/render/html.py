@@ -7,12 +7,13 @@ from typing import NamedTuple
 import jinja2
 from markupsafe import Markup
 
+from receipts.claims import LIMITS
 from receipts.codes import Phase
 from receipts.consistency import expected_phases
 from receipts.diff import Change, describe
 from receipts.model import Receipt
 from receipts.render import tables, words
-from receipts.render.view import UNSIGNED, View
+from receipts.render.view import SIGNED, UNSIGNED, View
 
 
 class Bar(NamedTuple):
@@ -47,7 +48,7 @@ def render(views: Sequence[View], changes: Sequence[Change]) -> str:
             if any(title in found for found in by_title)
         },
         tables=tables,
-        unsigned=UNSIGNED,
+        fixed_words={SIGNED, UNSIGNED, *(limit.text for limit in LIMITS)},
         timeline=timeline,
     )
 

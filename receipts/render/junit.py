@@ -5,7 +5,7 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 from receipts.diff import Change, describe
-from receipts.model import Receipt
+from receipts.model import Finding, Receipt
 from receipts.render.view import View
 from receipts.render.words import plain
 
@@ -49,7 +49,10 @@ def _suite(name: str, view: View) -> ElementTree.Element:
         timestamp=view.receipt.started_at[:19],
     )
     properties = ElementTree.SubElement(suite, "properties")
-    for key, value in (*view.facts.items(), *(("Not checked", gap) for gap in view.not_checked)):
+    warnings = view.receipt.warnings if isinstance(view.receipt, Receipt) else []
+    notes = [("Warning", _line(warning)) for warning in warnings]
+    notes += [("Not checked", gap) for gap in view.not_checked]
+    for key, value in (*view.facts.items(), *notes):
         ElementTree.SubElement(properties, "property", name=key, value=plain(value))
     for case, kind in zip(cases, kinds, strict=True):
         time = _seconds(case.milliseconds)
@@ -70,7 +73,7 @@ def _cases(view: View) -> list[_Case]:
         return cases
     lines: dict[str, list[str]] = {}
     for found in receipt.findings:
-        line = f"{found.code} ({found.child or 'the run'}, {found.count}x): {found.code.message}"
+        line = _line(found)
         lines.setdefault(f"phase {found.phase}", []).append(line)
         lines.setdefault(f"step {found.step or found.child}", []).append(line)
     for kind, records in (("phase", receipt.phases), ("step", receipt.steps)):
@@ -78,6 +81,10 @@ def _cases(view: View) -> list[_Case]:
             name = f"{kind} {record.name}"
             cases.append(_Case(name, record.outcome, record.duration_ms, lines.pop(name, [])))
     return cases
+
+
+def _line(found: Finding) -> str:
+    return f"{found.code} ({found.child or 'the run'}, {found.count}x): {found.code.message}"
 
 
 def _seconds(milliseconds: int) -> str:

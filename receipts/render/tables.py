@@ -7,14 +7,15 @@ import msgspec
 
 from receipts import original
 from receipts.agents import Agents
-from receipts.model import Manifest, Receipt
+from receipts.model import Finding, Manifest, Receipt
 from receipts.proof import Live, Oracle
 from receipts.render.words import duration, flag, moment
 
 PHASES, MANIFEST = "Phases", "Manifest before erasure"
 #: Every title, in the order of a report.
 TITLES = (
-    *("Findings", PHASES, "Children", "Flags", "Steps", "Allowances", "Telemetry", "Oracle"),
+    *("Findings", "Warnings", PHASES, "Children", "Flags", "Steps", "Allowances", "Telemetry"),
+    "Oracle",
     *("Live proof", "Providers", "Agents", "Audit", "Injected files", "Relay", "Relay rounds"),
     *("Kept files", MANIFEST, "Manifest after erasure"),
 )
@@ -53,15 +54,21 @@ def _in_order(tables: list[Table]) -> list[Table]:
     return sorted(filled, key=lambda table: TITLES.index(table.title))
 
 
-def _run(receipt: Receipt) -> Iterator[Table]:
-    findings: list[Row] = []
-    for found in receipt.findings:
+def _findings(title: str, findings: list[Finding], note: str = "") -> Table:
+    rows: list[Row] = []
+    for found in findings:
         known = {"step": found.step, "role": found.role, "place": found.place}
         parts = [f"{name} {value}" for name, value in known.items() if value]
         parts += [] if found.exit_code is None else [f"exit code {found.exit_code}"]
-        detail = ", ".join(parts)
-        findings.append((found.code, found.phase, found.child or "", detail, str(found.count)))
-    yield Table("Findings", ("Code", "Phase", "Child", "Detail", "Count"), findings)
+        detail = ", ".join(parts + ["timed out"] * found.timed_out)
+        rows.append((found.code, found.phase, found.child or "", detail, str(found.count)))
+    return Table(title, ("Code", "Phase", "Child", "Detail", "Count"), rows, note)
+
+
+def _run(receipt: Receipt) -> Iterator[Table]:
+    yield _findings("Findings", receipt.findings)
+    meanings = dict.fromkeys(warning.code.message for warning in receipt.warnings)
+    yield _findings("Warnings", receipt.warnings, " ".join(meanings))
     yield Table(
         PHASES,
         ("Phase", "Outcome", "Time"),

@@ -16,6 +16,10 @@ UNSIGNED = (
     "Who issued this receipt is not checked here, and an unsigned one can be forged whole: "
     "use `genesis-probe receipts verify FILE --key PUB`"
 )
+SIGNED = (
+    "A signature lies beside this receipt, and is not checked here: "
+    "use `genesis-probe receipts verify FILE --key PUB`"
+)
 _SUMMARIES = {
     "success": "Every phase passed, with no finding.",
     "incomplete": "The run has no verdict.",
@@ -46,10 +50,13 @@ class View:
             return f"{error.code}{where}: {error.message}"
         if isinstance(self.receipt, Original):
             return "The original runner reports success."
-        return _SUMMARIES[self.receipt.status]
+        count = len(self.receipt.warnings)
+        warned = f" Read its {count} warning{'s' * (count > 1)}." if count else ""
+        return _SUMMARIES[self.receipt.status] + warned
 
 
-def build(examined: Examined, source: str) -> View:
+def build(examined: Examined, source: str, signed: bool = False) -> View:
+    """`signed`: an envelope lies beside it, whether or not that would verify."""
     receipt = examined.receipt
     if receipt is None:
         raise InputError(
@@ -69,7 +76,7 @@ def build(examined: Examined, source: str) -> View:
             view.proven = list(account.proven(receipt))
             view.not_checked = list(account.not_checked(receipt))
             view.next_step = account.next_step(receipt)
-    view.not_checked.append(UNSIGNED)
+    view.not_checked.append(SIGNED if signed else UNSIGNED)
     return view
 
 
@@ -82,7 +89,7 @@ def _facts(receipt: Receipt | Original) -> dict[str, str]:
         made = receipt.versions
         state = {True: " (clean)", False: " (with uncommitted changes)", None: ""}[made.clean]
         facts |= {
-            "Level": receipt.level or "none fixed",
+            "Level": (receipt.level or "none fixed") + ", strict" * receipt.strict,
             "Mode": f"{receipt.mode}, {receipt.app} app" if receipt.app else receipt.mode,
             "Tool": f"genesis-probe {made.tool} on {made.platform}",
             "Programs": ", ".join(f"{name} {version}" for name, version in made.programs.items()),

@@ -31,7 +31,7 @@ def test_an_example_passes(anyone, install, name):
         install(anyone, NEEDS[name])
     outcome = anyone.run("run", EXAMPLES / f"{name}.toml")
     assert outcome.status == 0, outcome
-    assert outcome.receipt["level"] == "confined"
+    assert outcome.receipt["level"] == "confined" and "warnings" not in outcome.receipt
     assert outcome.diagnostics["diagnosticPathsIsolated"] is True
     used = [(a["kind"], a["used"]) for a in outcome.receipt["allowances"]]
     assert used == ([("listen", True)] if name == "everything" else [])

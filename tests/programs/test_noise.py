@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.needs import program
+from tests.support.needs import program, tool
 
 pytestmark = [pytest.mark.confined, pytest.mark.namespace]
 slow = pytest.mark.slow
@@ -98,3 +98,11 @@ def test_sqlite_opens_for_writing_to_select_and_the_hint_settles_it(world):
     assert path.read_bytes() == before
     outcome = world.run("run", "--", sys.executable, "-c", code, "file:books.data?mode=ro")
     assert (outcome.status, outcome.stdout) == (0, "(5,)\n"), outcome
+
+
+@slow
+def test_joblib_shares_a_large_array_between_its_workers(anyone):
+    code = "import joblib, numpy\nbig = numpy.ones(10**6)\n"
+    code += "print(sum(joblib.Parallel(2)(joblib.delayed(len)(big) for _ in range(4))))"
+    outcome = anyone.run("run", "--strict", "--", tool("joblib") / "bin/python", "-c", code)
+    assert (outcome.status, outcome.stdout) == (0, "4000000\n"), outcome

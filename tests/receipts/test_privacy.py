@@ -45,6 +45,7 @@ def test_private_text_makes_a_receipt_unsound_and_is_not_repeated(text, kind):
         "task-list-of-the-integration-suite",
         "getComponentTreeWithAllDescendantsAndConfig",
         "a_very_long_tool_name_with_many_words_in_it_v2",
+        "getAllUsersByIdAndOrgNameForTheNewTeamList",
         s.COMMITMENT,
         s.COMMITMENT.upper(),
         s.ORACLE,

@@ -182,3 +182,4 @@ def test_the_resolver_of_systemd_is_quietly_absent(world):
         outcome = world.run_plan(script(code))
         path.unlink()
         assert (outcome.status, resolver.count) == (0, 0), outcome
+    assert "1 x Connecting to nscd" in outcome.report

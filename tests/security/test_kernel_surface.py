@@ -104,6 +104,8 @@ signal.setitimer(signal.ITIMER_REAL, 0)
     warden.resume()
     outcome = world.finish(runner)
     assert (outcome.status, outcome.receipt["cancelledCalls"]) == (0, 3), outcome
+    assert "3 calls" in outcome.stderr.partition("Not checked")[2]
+    assert "3 calls" in world.cli("receipts", "show").stdout.partition("Not checked")[2]
 
 
 def test_a_debugger_may_open_the_memory_of_its_own_child_alone(anyone):

@@ -41,7 +41,7 @@ def test_a_machine_without_a_feature(world, reason):
     lower = run_under(world, HOSTS[reason], ATTESTING)
     assert (lower.status, lower.receipt["level"]) == (0, "attested"), lower
     assert reason in lower.stderr
-    assert "Not proven" in lower.stderr
+    assert "Not checked: any other write" in lower.stderr
     demanded = run_under(world, HOSTS[reason], ATTESTING, "--level", "confined")
     assert (demanded.status, demanded.error) == (3, ("EVIDENCE_UNAVAILABLE", "bootstrap"))
     assert reason in demanded.stderr

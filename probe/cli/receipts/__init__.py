@@ -89,7 +89,14 @@ def _configure_accept(action: argparse.ArgumentParser) -> None:
     )
     extra.add_argument("--key", metavar="PUB", help="this key signed the receipt")
     extra.add_argument("--commit", metavar="HEX", help="the run was on this commit, and clean")
-    extra.add_argument("--plan-sha256", metavar="HEX", help="the run's plan has this digest")
+    extra.add_argument(
+        "--plan-sha256",
+        metavar="HEX",
+        help="the run's plan has this digest, and no --allow or --var changed it",
+    )
+    extra.add_argument(
+        "--no-warnings", action="store_true", default=None, help="the run has no warning"
+    )
 
 
 def main(arguments: argparse.Namespace) -> int:

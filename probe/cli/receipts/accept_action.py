@@ -11,7 +11,7 @@ from receipts.errors import InputError
 from receipts.policy import Decision, isolation, visible_proof
 from receipts.reading import JsonObject
 
-_DEMANDS = ("max_age", "key", "commit", "plan_sha256")
+_DEMANDS = ("max_age", "key", "commit", "plan_sha256", "no_warnings")
 _SECONDS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
@@ -34,6 +34,7 @@ def _isolation(arguments: argparse.Namespace) -> Decision:
         max_age=_age(arguments.max_age),
         commit=_digest(arguments.commit, (40, 64), "--commit", "git rev-parse HEAD"),
         plan_sha256=_digest(arguments.plan_sha256, (64,), "--plan-sha256", "sha256sum PLAN"),
+        no_warnings=bool(arguments.no_warnings),
     )
     path, document = lookup.load(files["receipt"])
     signed = None if arguments.key is None else lookup.authenticate(path, document, arguments.key)

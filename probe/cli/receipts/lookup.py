@@ -9,6 +9,7 @@ from receipts import catalog, jsonio, reading, store, verify
 from receipts.authenticity import Authenticity
 from receipts.errors import InputError
 from receipts.reading import Document
+from receipts.render import view
 
 
 def load(reference: str, *, skip_damaged: bool = False) -> tuple[Path, Document]:
@@ -27,6 +28,11 @@ def load(reference: str, *, skip_damaged: bool = False) -> tuple[Path, Document]
     if len(names) > 1:
         raise InputError(f"{len(names)} run ids start with {reference}; give more of the id")
     return folder / names[0], catalog.read(folder, names[0])
+
+
+def view_of(path: Path, document: Document) -> view.View:
+    signed = authenticate(path, document, None) == Authenticity.UNCHECKED
+    return view.build(verify.examine(document), str(path), signed)
 
 
 def authenticate(path: Path, document: Document, key_file: str | None) -> Authenticity:

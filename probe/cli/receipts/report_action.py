@@ -6,16 +6,15 @@ from importlib import import_module
 from pathlib import Path
 
 from probe.cli.receipts import lookup, output
-from receipts import diff, store, verify
+from receipts import diff, store
 from receipts.errors import InputError
-from receipts.render import view
 
 _FORMATS = {".html": "html", ".htm": "html", ".xml": "junit"}
 
 
 def main(arguments: argparse.Namespace) -> int:
     loaded = [lookup.load(word) for word in (arguments.a, arguments.b) if word is not None]
-    views = [view.build(verify.examine(document), str(path)) for path, document in loaded]
+    views = [lookup.view_of(path, document) for path, document in loaded]
     changes = diff.changes(loaded[0][1].content, loaded[-1][1].content)
     kind = arguments.format or _FORMATS.get(Path(arguments.output or "").suffix.lower(), "markdown")
     text = import_module(f"receipts.render.{kind}").render(views, changes)

@@ -3,14 +3,12 @@
 import argparse
 
 from probe.cli.receipts import lookup, output
-from receipts import verify
-from receipts.render import view
 from receipts.render.words import plain
 
 
 def main(arguments: argparse.Namespace) -> int:
     path, document = lookup.load(arguments.receipt, skip_damaged=True)
-    shown = view.build(verify.examine(document), str(path))
+    shown = lookup.view_of(path, document)
     if arguments.json:
         account = {
             "file": plain(str(path)),

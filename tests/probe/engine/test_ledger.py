@@ -6,23 +6,20 @@ import orjson
 import pytest
 
 from probe.engine.faults import Fault
-from probe.engine.ledger import Ledger, draft
-from probe.plan.load import load
+from probe.engine.ledger import Ledger
 from receipts import store
 from receipts.codes import WARNINGS, Code, Phase
-from receipts.model import Manifest
-from tests.support import plans
+from tests.receipts import samples
 
 
 @pytest.fixture
 def ledger(world):
     """Of a run in which all went well."""
-    text = 'version = 1\nname = "t"\n' + plans.step(name="s", command=["true"])
-    receipt = draft(load(world.write("plan.toml", text)), "run")
-    flags = receipt.diagnostics
-    flags.gate_opened = flags.termination_verified = flags.listener_closure_verified = True
-    flags.after_manifest = Manifest(root_present=False)
-    return Ledger(receipt, [world.store / "receipt.json", world.receipt_file], None)
+    receipt = samples.examine(samples.success()).receipt
+    receipt.status, receipt.ended_at, receipt.duration_ms = "incomplete", None, None
+    made = Ledger(receipt, [world.store / "receipt.json", world.receipt_file], None)
+    made.evidence_complete = True
+    return made
 
 
 def verdict(file):
@@ -36,6 +33,12 @@ def test_a_complete_run_succeeds(ledger):
 
 def test_a_run_that_lacks_a_proof_and_a_finding_fails(ledger):
     ledger.receipt.diagnostics.gate_opened = None
+    ledger.close()
+    assert verdict(ledger.files[0]) == ("failure", "UNEXPECTED_FAILURE")
+
+
+def test_a_success_that_the_verifier_would_reject_is_not_issued(ledger):
+    ledger.receipt.plan.name = "ghp_" + "a" * 36
     ledger.close()
     assert verdict(ledger.files[0]) == ("failure", "UNEXPECTED_FAILURE")
 

@@ -174,8 +174,7 @@ def test_nothing_of_an_exception_escapes(world, function, phase):
     outcome = rehearse(world, "--events", runner=INJECTION % function)
     assert (outcome.status, outcome.error) == (1, ("UNEXPECTED_FAILURE", phase)), outcome
     assert outcome.codes == {"UNEXPECTED_FAILURE"}
-    hidden = ["PRIVATE", "Bearer", "Traceback", str(world.project), "/gp-"]
+    hidden = ["PRIVATE", "Bearer", "RuntimeError", "Traceback", str(world.project), "/gp-"]
     hidden += ["Embedded."] * (phase != "termination")
     assert [word for word in hidden if word in everything(outcome)] == []
-    assert "RuntimeError" not in f"{outcome.stdout}{outcome.stderr}{outcome.receipt}"
     assert_erased(world, outcome)

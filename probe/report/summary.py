@@ -1,0 +1,95 @@
+"""The last words of a run: the private report, the receipt event, and the verdict."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from probe.engine.run import Run
+from probe.escaping import printable
+from receipts import claims
+from receipts.model import Finding, Receipt, as_json
+
+MAX_LINES = 12
+
+
+def conclude(run: Run) -> None:
+    receipt, console = run.receipt, run.console
+    about_report = _deliver_report(run)
+    run.emit("GENESIS_PROBE_RECEIPT", **as_json(receipt))
+    verdict = console.tint(receipt.status) + f" at level {receipt.level}" * bool(receipt.level)
+    if count := len(receipt.warnings):
+        verdict += f", with {count} warning{'s' * (count > 1)}"
+    if error := receipt.error:
+        verdict += f": {error.code} in {error.phase}. {error.message}"
+    lines = _capped([_finding(finding) for finding in receipt.findings])
+    lines += _capped([f"Warning: {_finding(w)}. {w.code.message}" for w in receipt.warnings])
+    lines += [f"Next: {text}" for text in next_steps(run)]
+    lines += () if error else _account(receipt)
+    if error or receipt.warnings:
+        lines.append(about_report)
+    lines.append(f"Receipt: {printable(str(run.options.receipt or run.ledger.files[0]))}")
+    console.say("\n  ".join([f"genesis-probe: {verdict}", *lines]))
+
+
+def next_steps(run: Run) -> list[str]:
+    """Public advice: for the run's error first, then for its other findings and warnings."""
+    faults = [entry.fault for entry in run.ledger.details]
+    error, advice = run.receipt.error, [fault.advice for fault in faults if fault.advice]
+    if error and not any(fault.advice for fault in faults if fault.code == error.code):
+        advice.insert(0, str(claims.next_step(run.receipt)))
+    return list(dict.fromkeys(advice))[:MAX_LINES]
+
+
+def _capped(lines: list[str]) -> list[str]:
+    return lines[:MAX_LINES] + [f"and {len(lines) - MAX_LINES} more"] * (len(lines) > MAX_LINES)
+
+
+def _deliver_report(run: Run) -> str:
+    """Returns the summary's line about it."""
+    target = run.options.private_report
+    noteworthy = run.receipt.error or run.receipt.warnings
+    if not target and not (noteworthy and run.console.terminal and "CI" not in os.environ):
+        return "Paths, logs and fixes: run again with --private-report FILE (- prints it)."
+    from probe.report import private
+
+    if not isinstance(target, Path):
+        run.console.say(f"\n{private.for_screen(run, with_output=target == '-')}\n")
+        return "The private report is above; --private-report FILE saves it."
+    try:
+        private.save(run, target)
+    except OSError as error:
+        run.console.say(f"genesis-probe: cannot write the private report: {error.strerror}")
+        return "Paths, logs and fixes: run again with another --private-report FILE."
+    return "Paths, logs and fixes are in the --private-report file."
+
+
+def _finding(finding: Finding) -> str:
+    parts = [
+        f"by {finding.child}" if finding.child else "",
+        f"in step {finding.step}" if finding.step not in (None, finding.child) else "",
+        f"role {finding.role}" if finding.role else "",
+        f"place: {finding.place}" if finding.place else "",
+        f"exit status {finding.exit_code}" if finding.exit_code is not None else "",
+        "timed out" if finding.timed_out else "",
+        f"{finding.count} times" if finding.count > 1 else "",
+    ]
+    return f"{finding.code} {', '.join(filter(None, parts))}".rstrip()
+
+
+def _account(receipt: Receipt) -> Iterator[str]:
+    """What a success does and does not show, in the brief words of the table of claims."""
+    held = list(claims.holding(receipt))
+    proven = [claim.brief for claim, narrowed in held if not narrowed]
+    if receipt.level != "confined" and receipt.diagnostics.diagnostic_paths_isolated:
+        proven.insert(0, "the attested sinks lie in the root")
+    yield f"Proven: {'; '.join([*proven, 'every process ended, and the root is erased'])}."
+    if used := sorted({allowance.kind for allowance in receipt.allowances if allowance.used}):
+        bounded = [
+            claim.brief.replace("no ", "no other ", 1) for claim, narrowed in held if narrowed
+        ]
+        yield f"Allowances used: {'; '.join([', '.join(used), *bounded])}."
+    limits = "; ".join(limit.brief for limit in claims.limits_of(receipt))
+    yield f"Not checked: {limits}. `genesis-probe receipts show` explains each."
+    for provider in receipt.agents.providers if receipt.agents else ():
+        if provider.upstream == "scripted":
+            yield f"Provider {provider.name} was scripted: no real model answered."

@@ -1,0 +1,81 @@
+"""Warnings, limits and versions, as the verifier and the readers treat them."""
+
+import pytest
+
+from receipts import account, claims
+from receipts.errors import InputError
+from receipts.model import as_json
+from receipts.version import VERSION
+from tests.receipts import samples as s
+from tests.receipts.samples import changed, examine, save
+
+WARNING = {"code": "OUTSIDE_SIGNAL", "phase": "journey", "child": None, "count": 1}
+
+
+def warned(**keys):
+    return s.success() | {"warnings": [WARNING | keys]}
+
+
+def test_a_warning_leaves_a_success_sound():
+    assert examine(warned()).problems == []
+
+
+@pytest.mark.parametrize(
+    ("content", "problem"),
+    [
+        (warned(code="OUTSIDE_WRITE"), "would be a finding"),
+        (warned() | {"strict": True}, "would be a finding"),
+        (warned(phase="review"), "never began"),
+        (warned(child="stranger"), "not listed"),
+        (warned(count=0), "count of 0"),
+    ],
+)
+def test_a_finding_cannot_hide_among_the_warnings(content, problem):
+    (found,) = examine(content).problems
+    assert problem in found
+
+
+def test_the_keys_of_later_releases_are_left_out_while_empty():
+    later = {"warnings", "strict", "givenVars", "cancelledCalls"}
+    assert not later & as_json(examine(s.success()).receipt).keys()
+    full = warned() | {"givenVars": ["a"], "cancelledCalls": 2}
+    assert later - as_json(examine(full).receipt).keys() == {"strict"}
+
+
+@pytest.mark.parametrize("code", ["SECRET_IN_TRANSIENT_FILE", "SECRET_SCAN_INCOMPLETE"])
+def test_a_warning_about_files_withdraws_the_claim_about_secrets(code):
+    def proven(content):
+        return [claim for claim, _ in account.proven(examine(content).receipt)]
+
+    assert claims.NO_SECRET.text in proven(warned())
+    assert claims.NO_SECRET.text not in proven(warned(code=code))
+
+
+@pytest.mark.parametrize(
+    "words", [["show"], *(["report", "--format", f] for f in ("html", "markdown", "junit"))]
+)
+def test_every_reader_shows_the_warnings_and_the_limits(world, receipts, words):
+    text = receipts(*words, save(world.out / "r.json", warned())).stdout
+    assert "OUTSIDE_SIGNAL" in text and "not part of this run" in text
+    assert "is sent to an allowed address is not read" in text
+    assert "Release 0.1 gave no warnings" in text
+
+
+@pytest.mark.parametrize("words", [["show"], ["report"]])
+def test_a_signed_receipt_is_not_called_unsigned(world, receipts, words):
+    path = save(world.out / "r.json", s.success())
+    assert "an unsigned one" in receipts(*words, path).stdout
+    (world.out / "r.intoto.json").write_text("{}")
+    text = receipts(*words, path).stdout
+    assert "unsigned" not in text and "is not checked here" in text
+
+
+def test_unknown_keys_from_a_newer_version_are_refused_not_called_unsound(world, receipts):
+    newer = changed(s.success(), {"versions.tool": "10.0.0"})
+    assert examine(newer).sound
+    with pytest.raises(InputError, match="written by a newer version"):
+        examine(newer | {"later": 1})
+    outcome = receipts("verify", save(world.out / "r.json", newer | {"later": 1}))
+    assert outcome.status == 2 and "unsound" not in outcome.stdout + outcome.stderr
+    for tool in (VERSION, "0.1.0", "next"):
+        assert not examine(changed(s.success(), {"versions.tool": tool}) | {"later": 1}).sound
