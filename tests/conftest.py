@@ -9,6 +9,8 @@ from tests.support import namespace
 from tests.support.needs import TOOLS, TOP, require, require_namespaces
 from tests.support.world import NOBODY, World, is_root
 
+pytest_plugins = ["tests.support.disks", "tests.support.programs", "tests.support.stranger"]
+
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_configure():

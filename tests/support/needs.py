@@ -10,6 +10,7 @@ from tests.support import namespace
 
 TOP = Path(__file__).resolve().parents[2]
 TOOLS = TOP / ".tools"
+SERVERS = TOP / "tests/support/servers"
 
 
 def require(present, what):

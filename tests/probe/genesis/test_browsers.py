@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.live.operator import Operator
 from tests.probe.genesis.altered import BIGDATA_SHA256
+from tests.probe.live.operator import Operator
 from tests.support import namespace
 from tests.support.needs import program, require, tool
 

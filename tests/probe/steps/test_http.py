@@ -1,6 +1,5 @@
 import threading
 from contextlib import suppress
-from pathlib import Path
 
 import pytest
 
@@ -9,11 +8,12 @@ from probe.clients.replies import Secrets
 from probe.clients.streamable import HttpSession, Server
 from probe.engine.open_gate import address_of
 from probe.secrets.finder import Finder
+from tests.support.needs import SERVERS
 from tests.support.plans import child, step, table
 
 pytestmark = [pytest.mark.confined, pytest.mark.namespace]
 
-WEBSITE = ["{python}", "-I", "-S", str(Path(__file__).with_name("website.py"))]
+WEBSITE = ["{python}", "-I", "-S", str(SERVERS / "website.py")]
 URL = "http://127.0.0.1:{port.web}"
 
 

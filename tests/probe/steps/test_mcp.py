@@ -1,15 +1,14 @@
 """MCP steps against a server with the habits of real ones."""
 
-from pathlib import Path
-
 import pytest
 
+from tests.support.needs import SERVERS
 from tests.support.plans import allow, child, step
 
 pytestmark = [pytest.mark.confined, pytest.mark.namespace]
 slow = pytest.mark.slow
 
-QUIRKY = ["{python}", "-I", "-S", str(Path(__file__).with_name("quirky.py"))]
+QUIRKY = ["{python}", "-I", "-S", str(SERVERS / "quirky.py")]
 TOOLS = ["reject", "add", "echo", "fail"]
 SECRETS = "[secrets.bearer]\n[secrets.planted]\n"
 STEP_FAILED = ("STEP_FAILED", "journey")

@@ -1,15 +1,14 @@
 """Whole runs with a server that bends the protocol, or does not leave when it should."""
 
-from pathlib import Path
-
 import pytest
 
+from tests.support.needs import SERVERS
 from tests.support.plans import allow, child, step
 
 pytestmark = [pytest.mark.confined, pytest.mark.namespace]
 slow = pytest.mark.slow
 
-UNRULY = ["{python}", "-I", "-S", str(Path(__file__).with_name("unruly.py"))]
+UNRULY = ["{python}", "-I", "-S", str(SERVERS / "unruly.py")]
 STEP_FAILED = ("STEP_FAILED", "journey")
 
 

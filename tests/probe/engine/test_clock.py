@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.faults import paused
+from tests.probe.engine import paused
 from tests.support.needs import program
 from tests.support.world import eventually
 

@@ -4,7 +4,6 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 from mcp import MCPError
@@ -19,7 +18,7 @@ from probe.secrets.finder import Finder
 
 pytestmark = pytest.mark.namespace
 
-UNRULY = [sys.executable, "-I", "-S", str(Path(__file__).with_name("unruly.py"))]
+UNRULY = [sys.executable, "-I", "-S", str(SERVERS / "unruly.py")]
 NO_SECRETS = Secrets(lambda: Finder({}), print)
 FRAMINGS = ["stdio", "json", "events"]
 

@@ -6,8 +6,8 @@ import pytest
 
 from receipts.proof import TOOLS, commitment
 from receipts.version import VERSION
-from tests.live.operator import Operator
 from tests.probe.genesis.altered import events, everything
+from tests.probe.live.operator import Operator
 from tests.support import plans
 from tests.support.needs import require
 from tests.support.world import COMMAND, eventually

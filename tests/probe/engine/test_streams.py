@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from tests.faults import paused
+from tests.probe.engine import paused
 from tests.support.world import COMMAND
 
 pytestmark = pytest.mark.confined

@@ -9,7 +9,7 @@ from probe.plan.load import load
 from probe.plan.placeholders import escape, expand
 from receipts.errors import InputError
 from receipts.fields import is_name
-from tests.probe.pure import damage
+from tests.support import damage
 from tests.support.plans import table
 
 PLAN = """

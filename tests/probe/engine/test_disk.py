@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.faults import paused
+from tests.probe.engine import paused
 from tests.support.world import eventually
 
 pytestmark = [pytest.mark.confined, pytest.mark.namespace]

@@ -1,16 +1,15 @@
 """When an unmodified program counts as ready, and whose listener may get a secret."""
 
-from pathlib import Path
-
 import pytest
 
+from tests.support.needs import SERVERS
 from tests.support.plans import acting, allow, child, python, step
 from tests.support.world import eventually
 
 pytestmark = [pytest.mark.confined, pytest.mark.namespace]
 
-WEBSITE = ["{python}", "-I", "-S", str(Path(__file__).with_name("website.py"))]
-QUIRKY = ["{python}", "-I", "-S", str(Path(__file__).with_name("quirky.py"))]
+WEBSITE = ["{python}", "-I", "-S", str(SERVERS / "website.py")]
+QUIRKY = ["{python}", "-I", "-S", str(SERVERS / "quirky.py")]
 NOT_READY = ("CHILD_NOT_READY", "child-readiness")
 URL = "http://127.0.0.1:{port.s}"
 CONNECT = "import socket, sys; socket.create_connection(('127.0.0.1', int(sys.argv[1])))"

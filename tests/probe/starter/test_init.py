@@ -499,7 +499,7 @@ def test_the_written_plan_runs_with_a_made_up_secret_in_the_right_place(world):
 @pytest.mark.confined
 def test_the_plan_of_a_configuration_shakes_hands_with_its_server(world):
     server = {"command": sys.executable, "env": {"API_KEY": VALUE}, "cwd": str(world.outside)}
-    server["args"] = [str(TOP / "tests/probe/steps/quirky.py"), "stdio", "older", "greets"]
+    server["args"] = [str(TOP / "tests/support/servers/quirky.py"), "stdio", "older", "greets"]
     server["env"]["PLANTED"] = VALUE
     world.write(".mcp.json", json.dumps({"mcpServers": {"notes": server}}))
     assert world.cli("init").status == 0

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.live.operator import Operator
+from tests.probe.live.operator import Operator
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import pytest
 
 from probe import gate
 from probe.gate import Attest, Ready, Rejected, Resolved, Sink
-from tests.probe.pure import damage
+from tests.support import damage
 
 ROOT, ROLES = "/tmp/gp-1", ["database", "logs"]
 GOOD = {
