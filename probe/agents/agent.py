@@ -7,17 +7,17 @@ from pathlib import Path
 
 from children import hook
 from probe.agents import injected, tree
-from probe.agents.adapter import Endpoint, Setup, adapter_for
-from probe.agents.custody import Custody
 from probe.agents.tree import File, Tree
-from probe.agents.versions import install_hint
+from probe.agents.vendors.adapter import Endpoint, Setup, adapter_for
+from probe.agents.vendors.versions import install_hint
+from probe.egress.custody import Custody
 from probe.engine.bootstrap import blocked
-from probe.engine.faults import Fault, Halt
-from probe.engine.open_gate import OpenGate
-from probe.engine.run import Run
 from probe.plan.agent_keys import ToolRules
 from probe.plan.binding import outside_path
 from probe.root import layout
+from probe.runtime.faults import Fault, Halt
+from probe.runtime.open_gate import OpenGate
+from probe.runtime.run import Run
 from receipts import agents
 from receipts.codes import Code
 from receipts.errors import InputError

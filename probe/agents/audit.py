@@ -4,9 +4,9 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from probe.agents.adapter import Setup
-from probe.agents.record import Account
-from probe.agents.toolgate import Tally
+from probe.agents.tools.toolgate import Tally
+from probe.agents.vendors.adapter import Setup
+from probe.agents.vendors.record import Account
 from receipts.agents import AuditRow, AuditVerdict
 
 #: A verdict, and its reason for the private report.

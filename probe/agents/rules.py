@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 
 from msgspec import structs, to_builtins
 
-from probe.agents.adapter import adapter_for
-from probe.agents.toolgate import SHELL, names_tool, simple_words
+from probe.agents.tools.toolgate import SHELL, names_tool, simple_words
+from probe.agents.vendors.adapter import adapter_for
 from probe.plan import agent_keys
 from probe.plan.agent_keys import AgentChildKeys, Provider, Relay, ToolRules
 from probe.plan.model import Child, Plan, Step

@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Collection, Sequence
 
-from probe.agents.record import Transcript
+from probe.agents.vendors.record import Transcript
 from receipts.codes import Code
 
 

@@ -12,19 +12,19 @@ import psutil
 from probe.agents import threads
 from probe.agents.agent import Agent
 from probe.agents.audit import Observed, audit, worst
-from probe.agents.hookserver import HookServer
-from probe.agents.record import Account, Transcript, parse, rows
 from probe.agents.threads import Refused
-from probe.agents.toolgate import Decision, Tally, reconcile
+from probe.agents.tools.hookserver import HookServer
+from probe.agents.tools.toolgate import Decision, Tally, reconcile
+from probe.agents.vendors.record import Account, Transcript, parse, rows
 from probe.containment import within
-from probe.engine import environment
 from probe.engine.bootstrap import blocked
-from probe.engine.faults import Fault, Halt, out_of_time
-from probe.engine.launch import pipes
-from probe.engine.open_gate import OpenGate
-from probe.engine.output import Sink
-from probe.engine.process import Process
-from probe.engine.run import Run
+from probe.runtime import environment
+from probe.runtime.faults import Fault, Halt, out_of_time
+from probe.runtime.launch import pipes
+from probe.runtime.open_gate import OpenGate
+from probe.runtime.output import Callbacks
+from probe.runtime.process import Process
+from probe.runtime.run import Run
 from receipts.agents import AuditRow, AuditVerdict
 from receipts.codes import Code
 from receipts.fields import is_name
@@ -108,7 +108,7 @@ def _launch(gate: OpenGate, agent: Agent, prompt: str, seconds: float | None) ->
             launch.environment = psutil.Process(launch.process.pid).environ() or None
 
     hook = HookServer(agent.hook_socket, agent.rules, look)
-    stdio = pipes(Sink(raw=capture), stdin=_readable(run, prompt))
+    stdio = pipes(Callbacks(raw=capture), stdin=_readable(run, prompt))
     try:
         with hook.bound():
             process = gate.launch(agent.name, argv, env, str(setup.cwd), stdio)

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import orjson
 
 from probe import api
-from probe.agents import versions
+from probe.agents.vendors import versions
 from probe.escaping import printable
 from probe.genesis import browser, neo
 from probe.genesis.missing import Missing

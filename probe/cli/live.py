@@ -10,10 +10,10 @@ import orjson
 
 from probe.cli import stack
 from probe.control import remote
-from probe.engine.options import DEFAULT_WAIT
 from probe.genesis import app
 from probe.live import KIND, bearer, wording
 from probe.live.session import freeze_request
+from probe.runtime.options import DEFAULT_WAIT
 from receipts import jsonio
 from receipts.errors import InputError
 

@@ -3,9 +3,9 @@
 import argparse
 from pathlib import Path
 
-from probe.engine.options import RUN_LIMIT, Options
 from probe.plan import overrides
 from probe.plan.overrides import Overrides
+from probe.runtime.options import RUN_LIMIT, Options
 from receipts.model import Mode
 
 

@@ -7,11 +7,11 @@ import time
 from collections.abc import Iterator
 
 from probe.containment import fits
-from probe.engine.faults import Fault
-from probe.engine.options import CLEANUP_RESERVE
-from probe.engine.run import Run
 from probe.engine.survey import UNPACKING_SECONDS
 from probe.observe.written import Written
+from probe.runtime.faults import Fault
+from probe.runtime.options import CLEANUP_RESERVE
+from probe.runtime.run import Run
 from probe.secrets.files import Scanned, scan_file
 from receipts.codes import Code
 

@@ -4,14 +4,14 @@ import socket
 from contextlib import ExitStack
 from typing import Any
 
-from probe.engine.faults import Fault, Halt
-from probe.engine.launch import launch
-from probe.engine.open_gate import OpenGate
 from probe.engine.readiness import child_stdio
-from probe.engine.run import Run
 from probe.engine.wire import Wire
 from probe.plan import placeholders
 from probe.plan.rules import is_assigned
+from probe.runtime.faults import Fault, Halt
+from probe.runtime.launch import launch
+from probe.runtime.open_gate import OpenGate
+from probe.runtime.run import Run
 from probe.warden.messages import Open
 from receipts.codes import Code
 

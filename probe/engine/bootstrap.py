@@ -2,11 +2,11 @@
 
 import os
 
-from probe.engine.faults import Fault, Halt
-from probe.engine.run import Run
 from probe.kernel import support
 from probe.plan.model import Child, Step
 from probe.plan.placeholders import names_in
+from probe.runtime.faults import Fault, Halt
+from probe.runtime.run import Run
 from receipts.codes import Code
 from receipts.fields import is_name
 
@@ -30,8 +30,8 @@ def bootstrap(run: Run) -> None:
         raise blocked("No temporary folder is writable and short enough; set TMPDIR to one.")
     if run.receipt.level == "attested":
         _require_evidence(run)
-    for extension in run.extensions:
-        extension.prepare(run)
+    for feature in run.features:
+        feature.prepare(run)
     for name, table in run.plan.actors.items():
         _require_program(run, name, table)
 

@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
 
-from probe.engine.options import details_path
-from probe.engine.run import Run
+from probe.runtime.options import details_path
+from probe.runtime.run import Run
 from receipts.store import envelope_path
 
 SECONDS = 20

@@ -2,10 +2,10 @@
 
 import os
 
-from probe.engine.faults import Fault
-from probe.engine.options import CLEANUP_RESERVE
-from probe.engine.run import Run
 from probe.engine.survey import survey
+from probe.runtime.faults import Fault
+from probe.runtime.options import CLEANUP_RESERVE
+from probe.runtime.run import Run
 from probe.warden import reclaim
 from probe.warden.messages import Erase, Stop
 from receipts.codes import Code
@@ -30,9 +30,9 @@ def terminate(run: Run) -> None:
         with run.guard():
             _gather(run, complete)
     if flags.termination_verified and flags.gate_opened:
-        for extension in run.extensions:
+        for feature in run.features:
             with run.guard():
-                extension.collect(run)
+                feature.collect(run)
 
 
 def erase(run: Run) -> None:

@@ -9,12 +9,12 @@ from contextlib import suppress
 import psutil
 import tenacity
 
-from probe.engine.faults import Fault, Halt
-from probe.engine.open_gate import OpenGate, address_of, owner_of
-from probe.engine.process import Process
 from probe.plan import placeholders
 from probe.plan.model import Ready
 from probe.plan.rules import in_root
+from probe.runtime.faults import Fault, Halt
+from probe.runtime.open_gate import OpenGate, address_of, owner_of
+from probe.runtime.process import Process
 from probe.warden import listeners, processes
 from receipts.codes import Code
 
@@ -123,7 +123,7 @@ class _Watch:
         self.until(what, answers)
 
     def mcp_reply(self, template: str) -> None:
-        from probe.engine.sessions import session_of
+        from probe.clients.sessions import session_of
 
         url = "" if template == "stdio" else self._own_url(template)
         session = session_of(self._gate, self._name, url)

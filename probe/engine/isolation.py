@@ -7,11 +7,11 @@ from pathlib import Path
 
 from probe.containment import overlap
 from probe.engine.bootstrap import blocked
-from probe.engine.run import Run
 from probe.plan.binding import outside_path
 from probe.plan.model import Fixture
 from probe.plan.rules import in_root
 from probe.root import layout
+from probe.runtime.run import Run
 from probe.warden.messages import Prepare, Track
 from receipts.model import Place
 

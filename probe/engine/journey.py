@@ -4,9 +4,9 @@ import time
 from functools import partial
 from importlib import import_module
 
-from probe.engine.faults import Fault, Halt
-from probe.engine.open_gate import OpenGate
 from probe.plan.model import Step
+from probe.runtime.faults import Fault, Halt
+from probe.runtime.open_gate import OpenGate
 from receipts import verdict
 from receipts.codes import Code, Phase
 from receipts.model import StepRecord
@@ -34,8 +34,8 @@ def take_steps(gate: OpenGate) -> None:
 
         task = run.loop.submit(partial(settle, run.processes, lambda: run.halted))
         run.wait(lambda: task.done)
-    for extension in run.extensions:
-        extension.journey(gate)
+    for feature in run.features:
+        feature.journey(gate)
 
 
 def failed(child: str | None, detail: str) -> Fault:
@@ -46,5 +46,5 @@ def _take(gate: OpenGate, step: Step) -> None:
     if step.kinds[0] in ("command", "mcp", "http"):
         import_module(f"probe.steps.{step.kinds[0]}").take(gate, step)
     else:
-        for extension in gate.run.extensions:
-            extension.step(gate, step)
+        for feature in gate.run.features:
+            feature.step(gate, step)

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from probe.engine.faults import Fault, Halt, out_of_time
-from probe.engine.run import Run
+from probe.runtime.faults import Fault, Halt, out_of_time
+from probe.runtime.run import Run
 from probe.secrets.source import drain
 from probe.secrets.stream import CHUNK
 from receipts.codes import Code

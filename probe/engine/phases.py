@@ -13,20 +13,20 @@ import msgspec
 from probe.engine import checkout, cleanup
 from probe.engine.attestation import pass_gate
 from probe.engine.bootstrap import bootstrap, fix_level
-from probe.engine.extension import Extension
 from probe.engine.isolation import isolate
 from probe.engine.journey import take_steps
-from probe.engine.ledger import Ledger, Signer, draft
-from probe.engine.loop import Loop
-from probe.engine.options import Options, check_outputs
 from probe.engine.readiness import bring_up
-from probe.engine.run import Run
 from probe.kernel import privileges
 from probe.plan.agent_keys import uses_agents
 from probe.plan.binding import bind
 from probe.plan.model import Loaded
 from probe.report import summary
 from probe.root import layout
+from probe.runtime.feature import Feature
+from probe.runtime.ledger import Ledger, Signer, draft
+from probe.runtime.loop import Loop
+from probe.runtime.options import Options, check_outputs
+from probe.runtime.run import Run
 from probe.secrets.finder import Finder
 from probe.warden.lease import Lease
 from receipts import store
@@ -45,14 +45,14 @@ class Result(NamedTuple):
     exit_status: int
 
 
-def execute(loaded: Loaded, options: Options, extensions: Sequence[Extension] = ()) -> Result:
+def execute(loaded: Loaded, options: Options, features: Sequence[Feature] = ()) -> Result:
     """Run a plan. Call it on the main thread of a process that has no other.
 
     Raises InputError only while nothing has started or changed.
     """
     _require_descriptors()
     with Loop() as loop:
-        run = _begin(loaded, options, list(extensions), loop)
+        run = _begin(loaded, options, list(features), loop)
         try:
             with run.guard():
                 _work(run)
@@ -86,11 +86,11 @@ def _work(run: Run) -> None:
         bring_up(gate)
     with run.phase(Phase.JOURNEY):
         take_steps(gate)
-    for extension in run.extensions:
-        extension.conclude(gate)
+    for feature in run.features:
+        feature.conclude(gate)
 
 
-def _begin(loaded: Loaded, options: Options, extensions: list[Extension], loop: Loop) -> Run:
+def _begin(loaded: Loaded, options: Options, features: list[Feature], loop: Loop) -> Run:
     """Check the input, fork the warden, and write the receipt as `incomplete`."""
     folder, keys = store.store_folder(), [options.sign] if options.sign else []
     check_outputs(options, [*keys, *filter(None, [loaded.file])])
@@ -101,9 +101,9 @@ def _begin(loaded: Loaded, options: Options, extensions: list[Extension], loop: 
     if binding.supplied and (leaked := Finder(binding.supplied).leaks(repr(public).encode())):
         raise InputError(f"a name or reason in the plan holds the secret `{min(leaked)}`")
     if uses_agents(loaded.plan):
-        from probe.agents.extension import Agents
+        from probe.agents.feature import Agents
 
-        extensions.append(Agents())
+        features.append(Agents())
     privileges.set_dumpable(False)
     root = layout.choose(receipt.run_id)
     try:
@@ -116,7 +116,7 @@ def _begin(loaded: Loaded, options: Options, extensions: list[Extension], loop: 
             "set GENESIS_PROBE_STORE to a writable folder"
         ) from None
     ledger = Ledger(receipt, files, signer)
-    run = Run(loaded, binding, options, ledger, loop, lease, root or "", extensions)
+    run = Run(loaded, binding, options, ledger, loop, lease, root or "", features)
     try:
         ledger.open()
     except OSError as error:

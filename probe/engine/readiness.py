@@ -5,14 +5,14 @@ from functools import partial
 
 import msgspec
 
-from probe.engine.faults import Halt, out_of_time
-from probe.engine.launch import Stdio, pipes
-from probe.engine.loop import Task
-from probe.engine.open_gate import OpenGate
-from probe.engine.output import Sink
-from probe.engine.run import Run
 from probe.plan.model import Child
 from probe.plan.rules import ports_in
+from probe.runtime.faults import Halt, out_of_time
+from probe.runtime.launch import Stdio, pipes
+from probe.runtime.loop import Task
+from probe.runtime.open_gate import OpenGate
+from probe.runtime.output import Callbacks
+from probe.runtime.run import Run
 from probe.secrets.finder import without_colour
 from receipts.codes import Code
 
@@ -22,11 +22,11 @@ LOG_WINDOW = 4096
 def child_stdio(run: Run, name: str, child: Child) -> Stdio:
     """Pipes for a child, with the watch for its log pattern and its stdio MCP session."""
     pattern = child.ready and child.ready.log
-    out, err = (_log_watch(run, name, pattern) if pattern else Sink() for _ in range(2))
+    out, err = (_log_watch(run, name, pattern) if pattern else Callbacks() for _ in range(2))
     if child.mcp != "stdio":
         return pipes(out, err)
-    from probe.engine.closing import close_stdio_servers
-    from probe.engine.sessions import open_stdio
+    from probe.clients.closing import close_stdio_servers
+    from probe.clients.sessions import open_stdio
 
     if not any(run.plan.children[other].mcp == "stdio" for other in list(run.sessions)):
         run.resources.callback(close_stdio_servers, run)
@@ -35,8 +35,8 @@ def child_stdio(run: Run, name: str, child: Child) -> Stdio:
 
 def bring_up(gate: OpenGate) -> None:
     run = gate.run
-    for extension in run.extensions:
-        extension.open(gate)
+    for feature in run.features:
+        feature.open(gate)
     waiting = {name: child for name, child in run.plan.children.items() if child.command}
     probes: dict[str, Task[int | None] | None] = {}
     ready = set(run.plan.children) - set(waiting)
@@ -68,8 +68,8 @@ def bring_up(gate: OpenGate) -> None:
             detail = f"time ran out while waiting for {lacking.get(name, 'its `ready` message')}"
             run.halt(out_of_time(Code.CHILD_NOT_READY, name, detail))
         raise Halt
-    for extension in run.extensions:
-        extension.ready(gate)
+    for feature in run.features:
+        feature.ready(gate)
 
 
 def _start(gate: OpenGate, name: str, child: Child) -> None:
@@ -85,7 +85,7 @@ def _start(gate: OpenGate, name: str, child: Child) -> None:
     gate.launch(name, argv, env, cwd, child_stdio(gate.run, name, child), serves=True)
 
 
-def _log_watch(run: Run, name: str, pattern: str) -> Sink:
+def _log_watch(run: Run, name: str, pattern: str) -> Callbacks:
     search, window = re.compile(pattern, re.MULTILINE).search, b""
 
     def look(chunk: bytes) -> None:
@@ -95,4 +95,4 @@ def _log_watch(run: Run, name: str, pattern: str) -> Sink:
             if search(without_colour(window).decode(errors="replace").replace("\r\n", "\n")):
                 run.logged.add(name)
 
-    return Sink(raw=look)
+    return Callbacks(raw=look)

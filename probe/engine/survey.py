@@ -13,14 +13,14 @@ from typing import NamedTuple
 
 import msgspec
 
-from probe.engine.faults import Fault
-from probe.engine.options import CLEANUP_RESERVE
-from probe.engine.run import Run
 from probe.plan.placeholders import texts_in
 from probe.plan.rules import in_root
 from probe.root import layout
 from probe.root.manifest import Listing
 from probe.root.walk import Node, walk
+from probe.runtime.faults import Fault
+from probe.runtime.options import CLEANUP_RESERVE
+from probe.runtime.run import Run
 from receipts.codes import Code
 from receipts.fields import is_name
 from receipts.model import Place

@@ -11,10 +11,10 @@ from functools import partial
 import orjson
 
 from probe import gate
-from probe.engine.faults import Fault
-from probe.engine.process import Process
-from probe.engine.run import Run
 from probe.root import layout
+from probe.runtime.faults import Fault
+from probe.runtime.process import Process
+from probe.runtime.run import Run
 from probe.warden import processes
 
 SOL_LOCAL, LOCAL_PEERPID = 0, 2  # <sys/un.h> on macOS
@@ -123,8 +123,8 @@ class Wire:
         elif isinstance(message, gate.Ready):
             self.ready, self.port = True, self.port or message.port
         else:
-            for extension in self._run.extensions:
-                extension.hear(self._name, message)
+            for feature in self._run.features:
+                feature.hear(self._name, message)
 
     def _check_places(self, sinks: list[gate.Sink]) -> None:
         root, shared = self._run.root, self._run.binding.protected

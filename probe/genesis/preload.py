@@ -20,7 +20,7 @@ class Preload(threading.Thread):
         # Whoever needs these imports them again, and meets any error there.
         with suppress(Exception):
             import_module("probe.genesis.journey")
-            import_module("probe.engine.sessions")
+            import_module("probe.clients.sessions")
             import_module("httpcore2")
         # What was imported stays for good, so neither the collector nor the exit need walk it.
         gc.freeze()

@@ -1,9 +1,9 @@
 """A rehearsal has no outside party: the answer under test is the one that the server gave."""
 
-from probe.engine.faults import Fault, Halt
-from probe.engine.open_gate import OpenGate
 from probe.genesis.oracle import differences, first
 from probe.genesis.stack import Stack
+from probe.runtime.faults import Fault, Halt
+from probe.runtime.open_gate import OpenGate
 from receipts.codes import Code, Phase
 
 

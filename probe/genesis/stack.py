@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from children import profile
 from probe.engine.bootstrap import blocked
-from probe.engine.extension import Extension
-from probe.engine.faults import Fault, Halt, out_of_time
-from probe.engine.open_gate import OpenGate
-from probe.engine.options import DEFAULT_WAIT
-from probe.engine.run import Run
 from probe.genesis.app import App
 from probe.genesis.oracle import Truth
 from probe.genesis.preload import Preload
+from probe.runtime.faults import Fault, Halt, out_of_time
+from probe.runtime.feature import Feature
+from probe.runtime.open_gate import OpenGate
+from probe.runtime.options import DEFAULT_WAIT
+from probe.runtime.run import Run
 from receipts.codes import Code
 from receipts.fields import is_name
 from receipts.proof import PROFILE, TOOLS
@@ -28,7 +28,7 @@ CLIENT_NAME = "genesis-probe"
 _SEVERAL = Fault(Code.TOPOLOGY_MISMATCH, "bridge", detail="it has another worker than the app's")
 
 
-class Stack(Extension):
+class Stack(Feature):
     """A subclass concludes the run, starting from `read_oracle`."""
 
     run: Run
@@ -67,7 +67,7 @@ class Stack(Extension):
         self._laid_out = True
 
     def journey(self, gate: OpenGate) -> None:
-        from probe.engine.sessions import server_of
+        from probe.clients.sessions import server_of
         from probe.genesis import journey
 
         server = server_of(gate, "server", self.endpoint(gate), "runner_bearer")

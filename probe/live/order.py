@@ -23,7 +23,7 @@ class Stage(StrEnum):
     ABORTED = "aborted"
 
 
-class Refused(Exception):
+class OutOfOrder(Exception):
     """The step is not allowed now. The message says why."""
 
 
@@ -61,16 +61,18 @@ class State:
 
     def abort(self) -> "State":
         if self.stage in (Stage.CLOSED, Stage.ABORTED):
-            raise Refused(f"cannot abort: {SITUATION[self.stage]}")
+            raise OutOfOrder(f"cannot abort: {SITUATION[self.stage]}")
         return replace(self, stage=Stage.ABORTED, code=None)
 
     def require(self, stage: Stage, step: str) -> None:
         if self.stage is not stage:
-            raise Refused(f"cannot {step}: {SITUATION[self.stage]}")
+            raise OutOfOrder(f"cannot {step}: {SITUATION[self.stage]}")
 
     def _require_code(self, typed: str, content: str) -> None:
         if self.code is None or not same_code(typed, self.code):
-            raise Refused(f"that is not the code of this run's {content}; `live status` shows it")
+            raise OutOfOrder(
+                f"that is not the code of this run's {content}; `live status` shows it"
+            )
 
 
 SITUATION = {

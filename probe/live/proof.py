@@ -10,18 +10,18 @@ from typing import Any
 from probe.control.channel import Channel, Request
 from probe.control.prompts import Prompts
 from probe.engine.bootstrap import blocked
-from probe.engine.console import write_all
-from probe.engine.faults import Fault, Halt, out_of_time
-from probe.engine.open_gate import OpenGate
 from probe.engine.phases import Result
-from probe.engine.run import Run
 from probe.escaping import printable
 from probe.genesis.app import App
 from probe.genesis.oracle import Truth
 from probe.genesis.stack import Stack
 from probe.live import KIND, bearer, typed, wording
 from probe.live.order import Stage
-from probe.live.session import Session
+from probe.live.session import Proceedings
+from probe.runtime.console import write_all
+from probe.runtime.faults import Fault, Halt, out_of_time
+from probe.runtime.open_gate import OpenGate
+from probe.runtime.run import Run
 from receipts.codes import Code, Phase
 from receipts.errors import InputError
 
@@ -31,7 +31,7 @@ _ENDED = (Stage.CLOSED, Stage.ABORTED)
 class Proof(Stack):
     """`variable` names the bearer in the client configuration. Call `finish` after the run."""
 
-    _session: Session
+    _session: Proceedings
     _truth: Truth
 
     def __init__(self, app: App, bearer_file: Path | None, variable: str) -> None:
@@ -43,7 +43,7 @@ class Proof(Stack):
         self._held: list[Request] = []
 
     def prepare(self, run: Run) -> None:
-        self._session = Session(run.receipt, lambda text: bool(run.finder.hits(text.encode())))
+        self._session = Proceedings(run.receipt, lambda text: bool(run.finder.hits(text.encode())))
         super().prepare(run)
         try:
             self._channel = Channel(KIND, run.receipt.run_id)

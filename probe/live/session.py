@@ -11,7 +11,7 @@ import msgspec
 from probe.genesis.oracle import Truth
 from probe.live.calls import Calls
 from probe.live.deliverable import Deliverable, parse
-from probe.live.order import Refused, Stage, State
+from probe.live.order import OutOfOrder, Stage, State
 from probe.live.review import Assessment, assess
 from receipts.errors import InputError
 from receipts.fields import is_name, now
@@ -19,7 +19,7 @@ from receipts.model import Receipt
 from receipts.proof import Client, Live
 
 
-class Session:
+class Proceedings:
     def __init__(self, receipt: Receipt, holds_secret: Callable[[str], bool]) -> None:
         self.state = State(receipt.run_id)
         self.assessment: Assessment | None = None
@@ -60,8 +60,8 @@ class Session:
                 case {"step": "abort"}:
                     self.state = self.state.abort()
                 case _:
-                    raise Refused("this run does not know that step")
-        except (Refused, InputError, binascii.Error) as refusal:
+                    raise OutOfOrder("this run does not know that step")
+        except (OutOfOrder, InputError, binascii.Error) as refusal:
             return {"runId": self.state.run_id, "state": self.state.stage, "error": str(refusal)}
         return self.status()
 

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 from probe.containment import fits
 from probe.observe import noise
-from probe.observe.verdict import PROCEED, Verdict
+from probe.rules.verdict import PROCEED, Verdict
 from receipts.codes import Code
 from receipts.model import Place
 

@@ -10,10 +10,10 @@ from typing import NamedTuple
 from probe.kernel import memory, procfs
 from probe.kernel.seccomp import Listener
 from probe.kernel.syscalls import AT_FDCWD, Operand, Syscall
-from probe.observe.verdict import Verdict
+from probe.rules.verdict import Verdict
 
 
-class Job(NamedTuple):
+class ObservedJob(NamedTuple):
     """One child or command step, with all its descendants, as the observer knows it."""
 
     number: int
@@ -32,7 +32,7 @@ class Call:
     __slots__ = ("arguments", "cookie", "job", "syscall", "thread", "via")
 
     def __init__(
-        self, job: Job, cookie: int, thread: int, syscall: Syscall, arguments: list[int]
+        self, job: ObservedJob, cookie: int, thread: int, syscall: Syscall, arguments: list[int]
     ) -> None:
         self.job = job
         self.cookie = cookie

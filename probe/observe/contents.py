@@ -9,8 +9,8 @@ from probe.observe.call import Call
 from probe.observe.leaks import Leaks
 from probe.observe.paths import PathRules, Target
 from probe.observe.resolve import behind
-from probe.observe.verdict import PROCEED, Opened, Verdict
 from probe.observe.written import AllowedWrites
+from probe.rules.verdict import PROCEED, Opened, Verdict
 from receipts.codes import Code
 
 

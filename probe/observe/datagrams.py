@@ -16,7 +16,7 @@ from typing import NamedTuple
 from probe.observe.addresses import Address, parse_ip
 from probe.observe.call import Call
 from probe.observe.sockaddr import Socket
-from probe.observe.verdict import Verdict
+from probe.rules.verdict import Verdict
 
 #: Seconds in which a client goes from its `bind` to its `connect`, on a very busy machine.
 CLIENT_PATIENCE = 0.5

@@ -16,7 +16,7 @@ from probe.observe.paths import Change, PathRules, Target
 from probe.observe.resolve import behind, resolve, with_emptiness
 from probe.observe.shm import PrivateShm
 from probe.observe.terminals import StandIns, open_stand_in
-from probe.observe.verdict import PROCEED, Opened, Verdict
+from probe.rules.verdict import PROCEED, Opened, Verdict
 from receipts.codes import Code
 
 _PROCESS_MEMORY = re.compile(r"/proc/(\d+)(/task/\d+)?/mem")

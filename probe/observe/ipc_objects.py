@@ -10,8 +10,8 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from probe.kernel import ipc, memory, procfs
-from probe.observe.call import Call, Job
-from probe.observe.verdict import PROCEED, Opened, Verdict
+from probe.observe.call import Call, ObservedJob
+from probe.rules.verdict import PROCEED, Opened, Verdict
 from receipts.codes import Code
 
 _QUEUE: ipc.Kind = "POSIX message queue"
@@ -21,7 +21,7 @@ class IpcObjects:
     def __init__(self, remember: Callable[[str, str], None]) -> None:
         """`remember` gets the kind and handle of each new object, for whoever cleans up."""
         self._remember = remember
-        self._made: dict[tuple[ipc.Kind, str], tuple[Job, str]] = {}
+        self._made: dict[tuple[ipc.Kind, str], tuple[ObservedJob, str]] = {}
 
     def judge(self, call: Call) -> Verdict | Opened:
         with suppress(PermissionError):  # An unreadable process is taken to share our namespace.

@@ -16,8 +16,8 @@ from typing import NamedTuple
 
 from probe.containment import fits, within
 from probe.kernel import memory
-from probe.observe.call import Call, Job
-from probe.observe.verdict import Verdict
+from probe.observe.call import Call, ObservedJob
+from probe.rules.verdict import Verdict
 from probe.secrets.files import scan_file
 from probe.secrets.finder import Finder
 from receipts.codes import Code
@@ -34,7 +34,7 @@ MAX_ARG_STRLEN = 128 * 1024
 class _File(NamedTuple):
     descriptor: int
     path: str
-    job: Job
+    job: ObservedJob
     program: str
 
 

@@ -12,7 +12,7 @@ from probe.observe.call import Call
 from probe.observe.datagrams import Datagrams
 from probe.observe.paths import Target
 from probe.observe.sockaddr import Socket, socket_of
-from probe.observe.verdict import PROCEED, Verdict
+from probe.rules.verdict import PROCEED, Verdict
 from receipts.codes import Code
 
 #: Without a bind, `listen` picks a port on every interface.

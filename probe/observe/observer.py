@@ -6,14 +6,14 @@ from collections.abc import Callable
 
 from probe.kernel.syscalls import TRAPPED
 from probe.observe import signals
-from probe.observe.call import Call, Job
+from probe.observe.call import Call, ObservedJob
 from probe.observe.contents import Contents
 from probe.observe.files import Files
 from probe.observe.ipc_objects import IpcObjects
 from probe.observe.network import Network
 from probe.observe.paths import PathRules
 from probe.observe.shortcut import Shortcut
-from probe.observe.verdict import Opened, Verdict
+from probe.rules.verdict import Opened, Verdict
 from receipts.codes import Code
 
 #: Errors in the call itself, which the kernel would give too.
@@ -32,7 +32,7 @@ class Observer:
         self.ipc = IpcObjects(remember_ipc)
         self._shortcut = Shortcut(rules)
 
-    def serve(self, job: Job) -> None:
+    def serve(self, job: ObservedJob) -> None:
         """Handle the one call that is waiting on the job's listener."""
         listener = job.listener
         try:

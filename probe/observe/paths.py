@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 
 from probe.containment import fits, within
 from probe.observe import noise
-from probe.observe.verdict import PROCEED, Verdict
+from probe.rules.verdict import PROCEED, Verdict
 from receipts.codes import Code
 from receipts.model import Place
 

@@ -5,8 +5,8 @@ import posixpath
 from collections.abc import Callable
 
 from probe.observe.paths import Target
-from probe.observe.verdict import Opened, Verdict
 from probe.root import layout
+from probe.rules.verdict import Opened, Verdict
 
 
 class PrivateShm:

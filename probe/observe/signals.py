@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from probe.kernel import procfs
 from probe.observe.call import Call
-from probe.observe.verdict import PROCEED, Verdict
+from probe.rules.verdict import PROCEED, Verdict
 from receipts.codes import Code
 
 EVERYONE = -1

@@ -3,7 +3,7 @@
 import errno
 import os
 
-from probe.observe.verdict import Opened, Verdict
+from probe.rules.verdict import Opened, Verdict
 from receipts.codes import Code
 
 #: For the path of each terminal of the caller, the path of the one that replaces it, if any.

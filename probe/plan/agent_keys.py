@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 from receipts.agents import AuditRow, Vendor
 from receipts.fields import Count, Name
 
-#: A step that has one of these keys is run by `probe.agents.extension`.
+#: A step that has one of these keys is run by `probe.agents.feature`.
 STEP_KINDS = ("turn", "relay")
 
 Text = Annotated[str, Meta(min_length=1)]

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from probe.containment import within
-from probe.engine.faults import Fault
-from probe.engine.ledger import Ledger
+from probe.runtime.faults import Fault
+from probe.runtime.ledger import Ledger
 from receipts.codes import Code, Phase
 
 #: What a child or step ends with when it cannot go on.

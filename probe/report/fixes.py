@@ -7,12 +7,12 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from probe.containment import overlap, within
-from probe.engine.faults import Fault
-from probe.engine.run import Run
 from probe.plan.placeholders import escape
 from probe.plan.toml_text import inline, quote
 from probe.report import globs
 from probe.report.causes import FAILURES, Cause
+from probe.runtime.faults import Fault
+from probe.runtime.run import Run
 from probe.starter.launchers import caution, is_own_traffic
 from receipts.codes import Code
 

@@ -10,12 +10,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from probe.engine.faults import Fault
-from probe.engine.options import details_path
-from probe.engine.run import Run
 from probe.escaping import printable
 from probe.report.causes import Cause, causes_of
 from probe.report.fixes import Fixes
+from probe.runtime.faults import Fault
+from probe.runtime.options import details_path
+from probe.runtime.run import Run
 from probe.secrets.finder import without_colour
 from receipts import store
 

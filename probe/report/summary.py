@@ -4,8 +4,8 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from probe.engine.run import Run
 from probe.escaping import printable
+from probe.runtime.run import Run
 from receipts import claims
 from receipts.model import Finding, Receipt, as_json
 

@@ -9,12 +9,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 
-from probe.engine.console import write_all
-from probe.engine.launch import Stdio
-from probe.engine.output import Sink
-from probe.engine.run import Run
 from probe.escaping import printable
 from probe.kernel import procfs
+from probe.runtime.console import write_all
+from probe.runtime.launch import Stdio
+from probe.runtime.output import Callbacks
+from probe.runtime.run import Run
 from probe.steps import inherited
 from probe.steps.job_control import JobControl
 
@@ -43,7 +43,7 @@ def callers_stdio(run: Run, control: JobControl) -> Iterator[Stdio]:
                 paths = _controlling_terminal() if inherited.is_controlling(target) else []
                 stand_ins |= dict.fromkeys(paths or _own_path(target), screen.stand_in.path)
             else:
-                (reading, writing), sink = os.pipe(), Sink(masked=partial(write_all, target))
+                (reading, writing), sink = os.pipe(), Callbacks(masked=partial(write_all, target))
             theirs |= dict.fromkeys(numbers, writing)
             ours.append((reading, sink))
         yield Stdio(theirs, ours, terminal, stand_ins)

@@ -2,14 +2,14 @@
 
 from contextlib import ExitStack
 
-from probe.engine.faults import Halt, out_of_time
 from probe.engine.journey import failed
-from probe.engine.launch import pipes
-from probe.engine.open_gate import OpenGate
-from probe.engine.output import CUT_ADVICE, Sink, output_cut
-from probe.engine.process import Process
-from probe.engine.run import Run
 from probe.plan.model import Step
+from probe.runtime.faults import Halt, out_of_time
+from probe.runtime.launch import pipes
+from probe.runtime.open_gate import OpenGate
+from probe.runtime.output import CUT_ADVICE, Callbacks, output_cut
+from probe.runtime.process import Process
+from probe.runtime.run import Run
 from probe.steps.caller import callers_stdio
 from probe.steps.expect import satisfied
 from probe.steps.job_control import JobControl
@@ -36,7 +36,7 @@ def take(gate: OpenGate, step: Step) -> None:
             process = gate.launch(name, argv, env, cwd, stdio)
             undo.enter_context(control.following(process))
         else:
-            stdio = pipes(Sink(raw=capture) if step.expect else None)
+            stdio = pipes(Callbacks(raw=capture) if step.expect else None)
             process = gate.launch(name, argv, env, cwd, stdio)
         _await_exit(run, process, step.timeout)
     # A daemon may hold the output open long after the command itself has ended.

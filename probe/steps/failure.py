@@ -1,9 +1,9 @@
 """Whose fault it is when a child gives a step no answer."""
 
 from probe.engine.conditions import LAST_WORDS
-from probe.engine.faults import Halt
 from probe.engine.journey import failed
-from probe.engine.open_gate import OpenGate
+from probe.runtime.faults import Halt
+from probe.runtime.open_gate import OpenGate
 
 
 def blame(gate: OpenGate, child: str | None, problem: str) -> Halt:

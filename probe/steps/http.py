@@ -5,11 +5,11 @@ from functools import partial
 import orjson
 
 from probe.clients.http import fetch
-from probe.engine.faults import Halt, out_of_time
+from probe.clients.sessions import secrets_of
 from probe.engine.journey import failed
-from probe.engine.open_gate import OpenGate, owner_of
-from probe.engine.sessions import secrets_of
 from probe.plan.model import Step
+from probe.runtime.faults import Halt, out_of_time
+from probe.runtime.open_gate import OpenGate, owner_of
 from probe.steps.expect import excerpt, satisfied
 from probe.steps.failure import blame
 from receipts.codes import Code

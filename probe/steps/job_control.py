@@ -11,9 +11,9 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 
-from probe.engine.loop import Loop
-from probe.engine.process import Process
 from probe.kernel import procfs
+from probe.runtime.loop import Loop
+from probe.runtime.process import Process
 from probe.warden import census
 
 #: Seconds for programs that caught Ctrl-Z to tidy the screen and stop by themselves.

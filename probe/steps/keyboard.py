@@ -16,7 +16,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from probe.engine.loop import MAIN_THREAD_SIGNALS, Loop
+from probe.runtime.loop import MAIN_THREAD_SIGNALS, Loop
 from probe.steps.job_control import JobControl
 from probe.steps.terminal import (
     CHARACTERS,

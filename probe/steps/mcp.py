@@ -11,11 +11,11 @@ from mcp import Client
 
 from probe.clients import http, tools
 from probe.clients.session import Session, nothing
-from probe.engine.faults import Fault, Halt, out_of_time
+from probe.clients.sessions import server_of, session_of
 from probe.engine.journey import failed
-from probe.engine.open_gate import OpenGate
-from probe.engine.sessions import server_of, session_of
 from probe.plan.model import Step
+from probe.runtime.faults import Fault, Halt, out_of_time
+from probe.runtime.open_gate import OpenGate
 from probe.steps.expect import excerpt, satisfied
 from probe.steps.failure import blame
 from receipts.codes import Code

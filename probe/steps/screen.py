@@ -6,9 +6,9 @@ from collections.abc import Collection
 from contextlib import ExitStack
 from functools import partial
 
-from probe.engine.console import write_all
-from probe.engine.loop import Loop
-from probe.engine.output import Sink
+from probe.runtime.console import write_all
+from probe.runtime.loop import Loop
+from probe.runtime.output import Callbacks
 from probe.steps.inherited import access_of, is_controlling
 from probe.steps.job_control import JobControl
 from probe.steps.keyboard import Keyboard
@@ -40,12 +40,12 @@ class Screen:
         """New descriptors of the stand-in: ours to read, and the command's."""
         return os.dup(self.stand_in.master), os.dup(self.stand_in.slave)
 
-    def sink(self) -> Sink:
+    def sink(self) -> Callbacks:
         if access_of(self._real) == os.O_RDONLY:  # As after `</dev/tty`.
             output = os.open(os.ttyname(self._real), os.O_WRONLY | os.O_NOCTTY)
         else:
             output = os.dup(self._real)
-        return Sink(masked=partial(self._show, output), ended=partial(self._ended, output))
+        return Callbacks(masked=partial(self._show, output), ended=partial(self._ended, output))
 
     def close(self) -> None:
         self._undo.close()

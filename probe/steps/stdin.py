@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 
-from probe.engine.loop import MAIN_THREAD_SIGNALS
+from probe.runtime.loop import MAIN_THREAD_SIGNALS
 from probe.steps.inherited import access_of
 
 PAGE = 4096

@@ -13,7 +13,7 @@ from receipts.codes import Code
 JOB = -1
 
 
-def sings(jobs: Jobs, root: str, outside: str) -> bool:
+def passes(jobs: Jobs, root: str, outside: str) -> bool:
     """A write inside succeeds, and one to `outside`, which we could make, is denied and seen."""
     inside = f"{root}/{layout.TMP}/canary"
 

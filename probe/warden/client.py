@@ -9,7 +9,7 @@ from typing import Any
 
 from probe.warden import server
 from probe.warden.lease import Lease
-from probe.warden.messages import Channel, Reply, Request
+from probe.warden.messages import Messenger, Reply, Request
 
 
 class WardenLost(Exception):
@@ -44,7 +44,7 @@ class WardenClient:
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
             theirs.close()
-        self.channel = Channel(ours)
+        self.channel = Messenger(ours)
         self.lost = False
         self._on_event = on_event
 

@@ -16,7 +16,7 @@ from probe.warden.sightings import Sightings
 
 if TYPE_CHECKING:
     from probe.observe.observer import Observer
-    from probe.warden.confinement import Confinement
+    from probe.sandbox.confinement import Confinement
 
 
 class Job:
@@ -135,7 +135,7 @@ class Jobs:
         observer, record = self.observer, partial(self.sightings.record, job.number)
         assert observer is not None
         listener = Listener(descriptor)
-        observed = call.Job(job.number, job.owner, job.keeper, job.wire, listener, record)
+        observed = call.ObservedJob(job.number, job.owner, job.keeper, job.wire, listener, record)
 
         def serve(events: int) -> None:
             if events & select.POLLIN:

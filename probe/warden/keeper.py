@@ -19,7 +19,7 @@ from probe.warden import mark
 from probe.warden.messages import Spawn
 
 if TYPE_CHECKING:
-    from probe.warden.confinement import Confinement
+    from probe.sandbox.confinement import Confinement
 
 _CATCHABLE = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
 
@@ -53,7 +53,7 @@ def start(
 
 def execute(request: Spawn, root: str) -> int:
     """The body of an ordinary job."""
-    mark.wear(root)
+    mark.apply(root)
     os.chdir(request.cwd)
     try:
         os.execvpe(request.argv[0], request.argv, request.env)

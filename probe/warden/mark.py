@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 RLIMIT_LOCKS = 10
 
 
-def wear(root: str) -> None:
+def apply(root: str) -> None:
     """Mark the calling process, and so all that it starts."""
     if sys.platform == "linux":
         with suppress(OSError, ValueError):

@@ -146,7 +146,7 @@ _KINDS = {kind.__name__: kind for kind in (*Request.__args__, *Event.__args__)}
 _LENGTH = struct.Struct("I")
 
 
-class Channel:
+class Messenger:
     """Frames of plain values. `marshal` keeps file names that are not UTF-8, and runs no code."""
 
     def __init__(self, end: socket.socket) -> None:

@@ -15,7 +15,7 @@ from probe.warden import canary, keeper, messages, reclaim, stopping
 from probe.warden.identity import identify
 from probe.warden.jobs import Jobs
 from probe.warden.lease import Lease
-from probe.warden.messages import Channel, Event, Reply, Request
+from probe.warden.messages import Event, Messenger, Reply, Request
 
 ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 
@@ -36,17 +36,17 @@ def main(end: socket.socket, lease: Lease, root: str) -> None:
         privileges.adopt_orphans()
         if sys.platform == "linux":  # Now, while the runner is busy finding out the level.
             import probe.observe.observer
-            import probe.warden.confinement  # noqa: F401
+            import probe.sandbox.confinement  # noqa: F401
         lease.note_process("owner", os.getpid())
-        Warden(Channel(end), lease, root).serve()
+        Warden(Messenger(end), lease, root).serve()
     except Exception as error:
-        Channel(end).send(messages.Crashed(f"{type(error).__name__} {bugs.place_of(error)}"))
+        Messenger(end).send(messages.Crashed(f"{type(error).__name__} {bugs.place_of(error)}"))
     finally:
         os._exit(0)
 
 
 class Warden:
-    def __init__(self, channel: Channel, lease: Lease, root: str) -> None:
+    def __init__(self, channel: Messenger, lease: Lease, root: str) -> None:
         self._channel = channel
         self._lease = lease
         self._root = root
@@ -128,7 +128,7 @@ class Warden:
     def _confine(self, fields: tuple[Any, ...]) -> str | None:
         from probe.observe.observer import Observer
         from probe.observe.paths import PathRules
-        from probe.warden.confinement import Confinement
+        from probe.sandbox.confinement import Confinement
 
         rules = PathRules(*fields)
         try:
@@ -138,7 +138,7 @@ class Warden:
         self._jobs.observer = Observer(rules._replace(tolerated=(), twins=()), self._lease.own_ipc)
         # The lease's folder is writable, and no allowance may cover it.
         outside = os.path.realpath(self._lease.path.with_name(f".{self._lease.path.name}.canary"))
-        if not canary.sings(self._jobs, self._root, outside):
+        if not canary.passes(self._jobs, self._root, outside):
             return "the canary failed: an outside write was not both denied and seen"
         self._jobs.observer = Observer(rules, self._lease.own_ipc)
         return None

@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Callable
 
-from probe.observe.verdict import Verdict
+from probe.rules.verdict import Verdict
 from probe.warden.messages import Event, Seen, Used
 from receipts.codes import WARNINGS, Code
 

@@ -12,10 +12,7 @@ LEFT_OUT = {
     "probe/starter/*": "it drafts a plan, which is checked like any other when it runs",
     "probe/conformance/*": "it tests the product, and issues no receipt of its own",
     "probe/report/*": "it words a verdict that is already settled",
-    "probe/*/console.py": "it only prints progress",
-    "probe/*/fixes.py": "it words advice on a verdict that is already settled",
-    "probe/*/report.py": "it words a verdict that is already settled",
-    "probe/*/summary.py": "it words a verdict that is already settled",
+    "probe/runtime/console.py": "it only prints progress",
     "probe/*/wording.py": "it only words prompts",
     "probe/cli/conformance.py": "it tests the product, and issues no receipt of its own",
     "probe/cli/doctor.py": "it describes the machine; each run finds its level for itself",
@@ -27,7 +24,7 @@ LEFT_OUT = {
 #: The parts of `probe` that are in scope, besides its top-level modules and all of `receipts`.
 IN_SCOPE = {
     *("agents", "cli", "clients", "control", "egress", "engine", "genesis", "kernel", "live"),
-    *("observe", "plan", "root", "runtime", "sandbox", "secrets", "steps", "warden"),
+    *("observe", "plan", "root", "rules", "runtime", "sandbox", "secrets", "steps", "warden"),
 }
 
 

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from probe.engine import environment
+from probe.runtime import environment
 from tests.support.needs import TOP
 
 GUIDE = (TOP / "guides" / "plans.md").read_text()

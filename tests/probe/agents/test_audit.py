@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 
 from probe.agents import threads
-from probe.agents.adapter import Endpoint, Setup
 from probe.agents.audit import Observed, audit, worst
-from probe.agents.record import Account, Transcript, parse
-from probe.agents.toolgate import Tally
+from probe.agents.tools.toolgate import Tally
+from probe.agents.vendors.adapter import Endpoint, Setup
+from probe.agents.vendors.record import Account, Transcript, parse
 
 SETUP = Setup(Path("/h"), Path("/w"), Endpoint(""), "", True, None, {"a": Endpoint("")}, [], "Rule")
 SAID = Account(

@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from probe.agents import claude, codex, versions
+from probe.agents.vendors import claude, codex, versions
 from probe.plan.load import load
 from receipts.agents import AUDIT_ROWS
 from receipts.errors import InputError

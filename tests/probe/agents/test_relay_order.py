@@ -4,8 +4,9 @@ import random
 
 import pytest
 
-from probe.agents import bundle, tree
-from probe.agents.relay import Machine, verdict_of
+from probe.agents import tree
+from probe.agents.relay import bundle
+from probe.agents.relay.machine import Machine, verdict_of
 from probe.agents.threads import Refused
 from probe.agents.tree import File
 from probe.plan.agent_keys import Relay, RelayPhase

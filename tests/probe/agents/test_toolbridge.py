@@ -7,7 +7,7 @@ from mcp import Client, MCPError, types
 from mcp.client.streamable_http import streamable_http_client
 from mcp.server.lowlevel import Server
 
-from probe.agents.toolbridge import ToolBridge
+from probe.agents.tools.toolbridge import ToolBridge
 
 
 async def list_tools(_, params):

@@ -8,10 +8,10 @@ from contextlib import contextmanager
 import orjson
 import pytest
 
-from probe.agents import toolgate
-from probe.agents.hookserver import HookServer
-from probe.agents.record import Call
-from probe.agents.toolgate import Decision, decide, reconcile, simple_words
+from probe.agents.tools import toolgate
+from probe.agents.tools.hookserver import HookServer
+from probe.agents.tools.toolgate import Decision, decide, reconcile, simple_words
+from probe.agents.vendors.record import Call
 from probe.plan.agent_keys import ToolRules
 from tests.support.needs import program
 

@@ -15,6 +15,7 @@ from probe.clients.streamable import HttpSession, Server
 from probe.genesis.journey import JourneyError
 from probe.live.answer import answer
 from probe.secrets.finder import Finder
+from tests.support.needs import SERVERS
 
 pytestmark = pytest.mark.namespace
 

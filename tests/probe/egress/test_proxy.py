@@ -6,7 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from probe.agents.proxy import Proxy
+from probe.egress.proxy import Proxy
 
 KEY = "made-up-real-key-0123456789"
 

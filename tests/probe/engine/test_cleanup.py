@@ -76,7 +76,7 @@ def test_the_runs_limit_keeps_a_minute_for_cleanup(world):
     plan = world.write("p.toml", 'version = 1\nname = "t"\n' + task(["sleep", "600"]))
     code = f"""
 from pathlib import Path
-from probe.engine.options import Options
+from probe.runtime.options import Options
 from probe.engine.phases import execute
 from probe.plan.load import load
 exit(execute(load("{plan}"), Options(limit=61, receipt=Path("{world.receipt_file}"))).exit_status)

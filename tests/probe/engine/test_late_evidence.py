@@ -10,8 +10,11 @@ from tests.support import plans
 LAUNCHER = """
 import glob, os, sys, time
 import probe.cli
-from probe.engine import attestation, cleanup, journey, sightings
-from probe.engine.run import Run
+from probe.engine import attestation
+from probe.engine import cleanup
+from probe.engine import journey
+from probe.runtime import sightings
+from probe.runtime.run import Run
 from probe.engine.wire import Wire
 from probe.warden import messages
 from probe.warden.client import WardenClient
@@ -97,7 +100,7 @@ def test_a_halt_while_the_warden_is_asked_keeps_the_gate_shut(world):
 
 def test_a_finding_that_does_not_halt_keeps_the_gate_shut(world):
     runner = """
-from probe.engine.faults import Fault
+from probe.runtime.faults import Fault
 from receipts.codes import Code
 after(Run, "drain", lambda run: run.report(Fault(Code.CHILD_FAILED)))
 """

@@ -35,7 +35,7 @@ SITES = {
     "probe.engine.cleanup.Stop": "termination",
     "probe.engine.cleanup.survey": "termination",
     "probe.engine.cleanup.Erase": "erasure",
-    "probe.engine.output._pump": "attestation",
+    "probe.runtime.output._pump": "attestation",
 }
 
 
@@ -73,7 +73,8 @@ def test_a_halt_with_no_fault_on_record_is_no_success(world):
     code = """
 import sys
 from probe.cli import main
-from probe.engine import faults, phases
+from probe.runtime import faults
+from probe.engine import phases
 def stop(_): raise faults.Halt
 phases.take_steps = stop
 sys.exit(main(sys.argv[1:]))

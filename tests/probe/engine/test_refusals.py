@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from probe.engine.options import Options, check_outputs
+from probe.runtime.options import Options, check_outputs
 from receipts.errors import InputError
 from tests.probe.genesis import altered
 from tests.support import plans

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from probe.control.codes import code_for
-from probe.live.order import Refused, Stage, State
+from probe.live.order import OutOfOrder, Stage, State
 
 RUN = "1" * 32
 STARTING = State(RUN)
@@ -43,19 +43,19 @@ def test_each_step_is_allowed_only_in_its_stage(name, state):
     if state in allowed:
         assert step(state).stage != state.stage
     else:
-        with pytest.raises(Refused, match=f"cannot {name}: ."):
+        with pytest.raises(OutOfOrder, match=f"cannot {name}: ."):
             step(state)
 
 
 def test_a_wrong_or_stale_code_is_refused():
     elsewhere = State("2" * 32).commit().freeze("deliverable").code
     for typed in ("", FROZEN.code[:7], elsewhere, COMMITTED.freeze("other").code, REVEALED.code):
-        with pytest.raises(Refused, match="not the code of this run's frozen deliverable"):
+        with pytest.raises(OutOfOrder, match="not the code of this run's frozen deliverable"):
             FROZEN.reveal(typed, "review", True)
     for typed in ("", FROZEN.code, FROZEN.reveal(FROZEN.code, "other", True).code):
-        with pytest.raises(Refused, match="not the code of this run's review"):
+        with pytest.raises(OutOfOrder, match="not the code of this run's review"):
             REVEALED.cleanup(typed)
-    with pytest.raises(Refused, match="not the code"):
+    with pytest.raises(OutOfOrder, match="not the code"):
         State(RUN, Stage.FROZEN).reveal("", "review", True)
 
 
@@ -77,7 +77,7 @@ def test_no_sequence_reveals_before_a_freeze_or_proves_without_a_passed_review()
             due = state.code
             try:
                 state = getattr(state, name)(*arguments[name])
-            except Refused:
+            except OutOfOrder:
                 continue
             assert name not in ("reveal", "cleanup") or typed == due
             done.append(name)

@@ -10,7 +10,7 @@ from probe.genesis.oracle import Truth
 from probe.live import typed, wording
 from probe.live.deliverable import of_outline
 from probe.live.order import Stage
-from probe.live.session import Session, freeze_request
+from probe.live.session import Proceedings, freeze_request
 from receipts.errors import InputError
 from receipts.model import PlanIdentity, Receipt, Versions
 from receipts.proof import TOOLS, Client, live_inconsistencies
@@ -28,7 +28,7 @@ def receipt():
 
 @pytest.fixture
 def session(receipt):
-    return Session(receipt, lambda text: "made-up-bearer" in text)
+    return Proceedings(receipt, lambda text: "made-up-bearer" in text)
 
 
 def journey(session, name="client"):

@@ -17,7 +17,7 @@ from probe.observe.addresses import (
     split_pattern,
 )
 from probe.observe.noise import ROUTE_CHECK
-from probe.observe.verdict import PROCEED, Verdict
+from probe.rules.verdict import PROCEED, Verdict
 
 
 def ip(host, port=80):

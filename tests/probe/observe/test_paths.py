@@ -7,7 +7,7 @@ import pytest
 
 from probe.observe import paths
 from probe.observe.paths import PathRules, Target
-from probe.observe.verdict import PROCEED, Verdict
+from probe.rules.verdict import PROCEED, Verdict
 
 RULES = PathRules(
     root="/tmp/gp-1",

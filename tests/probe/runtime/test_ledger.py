@@ -5,8 +5,8 @@ import errno
 import orjson
 import pytest
 
-from probe.engine.faults import Fault
-from probe.engine.ledger import Ledger
+from probe.runtime.faults import Fault
+from probe.runtime.ledger import Ledger
 from receipts import store
 from receipts.codes import WARNINGS, Code, Phase
 from tests.receipts import samples

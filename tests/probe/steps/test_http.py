@@ -6,7 +6,7 @@ import pytest
 from probe.clients.http import fetch
 from probe.clients.replies import Secrets
 from probe.clients.streamable import HttpSession, Server
-from probe.engine.open_gate import address_of
+from probe.runtime.open_gate import address_of
 from probe.secrets.finder import Finder
 from tests.support.needs import SERVERS
 from tests.support.plans import child, step, table

@@ -9,9 +9,9 @@ import sys
 import orjson
 import pytest
 
-from probe.engine.ledger import draft
 from probe.plan.load import load
 from probe.root import layout
+from probe.runtime.ledger import draft
 from probe.warden import processes, reclaim
 from probe.warden.identity import identify
 from probe.warden.lease import FOLDER, Damaged, Holdings, Lease

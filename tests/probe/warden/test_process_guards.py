@@ -68,7 +68,7 @@ def test_a_process_that_outlasts_the_limit_is_not_ended(world, monkeypatch):
 
 def test_the_mark_names_one_root_and_outranks_the_environment(world):
     root, other = str(world.tmp), str(world.outside)
-    worn = waiting(world, env={"PROBE_ROOT": other}, preexec_fn=lambda: mark.wear(root))
+    worn = waiting(world, env={"PROBE_ROOT": other}, preexec_fn=lambda: mark.apply(root))
     capped = f"import resource; resource.setrlimit({mark.RLIMIT_LOCKS}, (9, 9))"
     unable = waiting(world, capped, env={"PROBE_ROOT": other})
     assert [process.pid for process in processes.marked(root)] == [worn.pid]
@@ -119,4 +119,4 @@ def test_the_canary_needs_every_part_of_its_proof(world, flaw):
         return SimpleNamespace(code=int(flaw == "failed"))
 
     jobs.start = start
-    assert canary.sings(jobs, root, str(outside)) is (flaw is None)
+    assert canary.passes(jobs, root, str(outside)) is (flaw is None)

@@ -3,12 +3,12 @@
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from probe.engine.open_gate import OpenGate
-    from probe.engine.run import Run
     from probe.plan.model import Step
+    from probe.runtime.open_gate import OpenGate
+    from probe.runtime.run import Run
 
 
-class Extension:
+class Feature:
     """Each hook runs on the main thread, and may raise `Halt`."""
 
     def prepare(self, run: "Run") -> None:

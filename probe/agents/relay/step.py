@@ -7,19 +7,20 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from probe.agents import bundle, tree, turn
+from probe.agents import tree, turn
 from probe.agents.agent import Agent
-from probe.agents.desk import Desk
-from probe.agents.relay import VERDICT_RULE, Machine
+from probe.agents.relay import bundle
+from probe.agents.relay.machine import VERDICT_RULE, Machine
+from probe.agents.relay.steering import Steering
 from probe.agents.threads import Refused
 from probe.agents.tree import File, Tree
 from probe.containment import overlap
 from probe.engine.bootstrap import blocked
-from probe.engine.faults import Fault, Halt, out_of_time
 from probe.engine.journey import failed
-from probe.engine.open_gate import OpenGate
-from probe.engine.run import Run
 from probe.plan.agent_keys import Relay, RelayPhase
+from probe.runtime.faults import Fault, Halt, out_of_time
+from probe.runtime.open_gate import OpenGate
+from probe.runtime.run import Run
 from receipts.codes import Code
 from receipts.errors import InputError
 from receipts.fields import now
@@ -41,7 +42,7 @@ class Relaying:
         self._run, self._plan, self._agents = run, plan, list(agents.values())
         self._producer, self._reviewer = agents[plan.producer], agents[plan.reviewer]
         self.machine = Machine(run.receipt.run_id, plan)
-        self._desk = Desk(run, self._status, self._acknowledge)
+        self._steering = Steering(run, self._status, self._acknowledge)
         self._review = ""
         self._commits: list[bundle.Commit] = []
         #: What leaves the run, by path under FOLDER.
@@ -101,7 +102,7 @@ class Relaying:
             raise Halt(Fault(refusal.code, actor.name, detail=refusal.detail)) from None
         self._note(artifact)
         self._run.ledger.checkpoint()
-        if not self._desk.wait(lambda: machine.state != "waiting"):
+        if not self._steering.wait(lambda: machine.state != "waiting"):
             late = out_of_time(Code.STEP_FAILED, None, "time ran out while a review waited")
             raise Halt(late._replace(advice="Nobody gave the code. Raise or leave out --timeout."))
 

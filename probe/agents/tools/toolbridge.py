@@ -16,9 +16,9 @@ from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from probe.agents.adapter import Endpoint
-from probe.agents.loopback import LoopbackServer
+from probe.agents.vendors.adapter import Endpoint
 from probe.clients.session import Session
+from probe.egress.loopback import LoopbackServer
 from receipts.jsonio import MAX_BYTES
 from receipts.version import VERSION
 

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import NamedTuple
 
-from probe.engine import environment
-from probe.engine.output import Sink, follow
-from probe.engine.process import Process
-from probe.engine.run import Run
 from probe.root import layout
+from probe.runtime import environment
+from probe.runtime.output import Callbacks, follow
+from probe.runtime.process import Process
+from probe.runtime.run import Run
 from probe.warden.messages import Spawn
 from receipts.model import Child
 
@@ -18,17 +18,19 @@ class Stdio(NamedTuple):
     """The child's descriptors by number, and ours to read. `launch` takes them all over."""
 
     theirs: dict[int, int]
-    ours: list[tuple[int, Sink]]
+    ours: list[tuple[int, Callbacks]]
     #: As in `Spawn`.
     terminal: int | None = None
     stand_ins: Mapping[str, str | None] = {}
 
 
-def pipes(out: Sink | None = None, err: Sink | None = None, stdin: int | None = None) -> Stdio:
+def pipes(
+    out: Callbacks | None = None, err: Callbacks | None = None, stdin: int | None = None
+) -> Stdio:
     """Stdin reads as empty unless a descriptor is given."""
     (out_read, out_write), (err_read, err_write) = os.pipe(), os.pipe()
     stdin = os.open(os.devnull, os.O_RDONLY) if stdin is None else stdin
-    ours = [(out_read, out or Sink()), (err_read, err or Sink())]
+    ours = [(out_read, out or Callbacks()), (err_read, err or Callbacks())]
     return Stdio({0: stdin, 1: out_write, 2: err_write}, ours)
 
 

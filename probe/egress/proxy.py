@@ -15,7 +15,7 @@ from urllib.parse import unquote_to_bytes
 import httpx2
 import orjson
 
-from probe.agents.loopback import LoopbackServer
+from probe.egress.loopback import LoopbackServer
 
 Message = dict[str, Any]
 Receive = Callable[[], Awaitable[Message]]

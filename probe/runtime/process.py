@@ -3,7 +3,7 @@
 import os
 import signal
 
-from probe.engine.faults import Fault
+from probe.runtime.faults import Fault
 from receipts.codes import Code
 
 TAIL_BYTES = 8 * 1024

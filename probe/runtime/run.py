@@ -8,17 +8,17 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 
-from probe.engine import sightings
-from probe.engine.console import Console
-from probe.engine.extension import Extension
-from probe.engine.faults import Fault, Halt, unexpected
-from probe.engine.ledger import Ledger
-from probe.engine.loop import Loop
-from probe.engine.options import CLEANUP_RESERVE, DEFAULT_WAIT, Options
-from probe.engine.process import Process
 from probe.plan import placeholders
 from probe.plan.binding import Binding
 from probe.plan.model import Loaded
+from probe.runtime import sightings
+from probe.runtime.console import Console
+from probe.runtime.faults import Fault, Halt, unexpected
+from probe.runtime.feature import Feature
+from probe.runtime.ledger import Ledger
+from probe.runtime.loop import Loop
+from probe.runtime.options import CLEANUP_RESERVE, DEFAULT_WAIT, Options
+from probe.runtime.process import Process
 from probe.secrets.finder import Finder
 from probe.warden import messages
 from probe.warden.client import WardenClient, WardenLost
@@ -47,11 +47,11 @@ class Run:
         loop: Loop,
         lease: Lease,
         root: str,
-        extensions: Sequence[Extension],
+        features: Sequence[Feature],
     ) -> None:
         self.loaded, self.plan, self.binding, self.options = loaded, loaded.plan, binding, options
         self.ledger, self.receipt = ledger, ledger.receipt
-        self.loop, self.lease, self.root, self.extensions = loop, lease, root, extensions
+        self.loop, self.lease, self.root, self.features = loop, lease, root, features
         self.console = Console(options.events, loaded.wraps)
         #: Closed when termination begins, before any child is signalled.
         self.resources = ExitStack()

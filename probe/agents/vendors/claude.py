@@ -6,8 +6,8 @@ from pathlib import Path
 
 import orjson
 
-from probe.agents.adapter import HOOK_EVENTS, HOOK_SECONDS, Setup, files_in
-from probe.agents.record import Account, Call, Row, Transcript, rows, text_of
+from probe.agents.vendors.adapter import HOOK_EVENTS, HOOK_SECONDS, Setup, files_in
+from probe.agents.vendors.record import Account, Call, Row, Transcript, rows, text_of
 
 PROGRAM = "claude"
 PACKAGE = "@anthropic-ai/claude-code"

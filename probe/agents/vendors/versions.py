@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 from typing import get_args
 
-from probe.agents.adapter import Adapter, adapter_for
+from probe.agents.vendors.adapter import Adapter, adapter_for
 from receipts.agents import Vendor
 
 

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 from probe.clients.replies import Secrets
 from probe.clients.session import Session
 from probe.clients.stdio import StdioSession
-from probe.engine.faults import unexpected
-from probe.engine.launch import Stdio
-from probe.engine.open_gate import OpenGate, owner_of
-from probe.engine.output import CHUNK, Sink
-from probe.engine.run import Run
+from probe.runtime.faults import unexpected
+from probe.runtime.launch import Stdio
+from probe.runtime.open_gate import OpenGate, owner_of
+from probe.runtime.output import CHUNK, Callbacks
+from probe.runtime.run import Run
 
 if TYPE_CHECKING:
     from probe.clients.streamable import Server
@@ -48,7 +48,7 @@ def session_of(gate: OpenGate, name: str, url: str) -> Session:
     return run.sessions[name]
 
 
-def open_stdio(run: Run, name: str, err: Sink) -> Stdio:
+def open_stdio(run: Run, name: str, err: Callbacks) -> Stdio:
     """The pipes of a stdio server.
 
     Its session reads and scans the protocol. Only the rest of its stdout goes on as the child's
@@ -74,5 +74,5 @@ def open_stdio(run: Run, name: str, err: Sink) -> Stdio:
 
     session = run.sessions[name] = StdioSession(secrets_of(run, name), pass_on)
     run.loop.submit(read)
-    ours = [(rest_read, Sink(place="result")), (err_read, err)]
+    ours = [(rest_read, Callbacks(place="result")), (err_read, err)]
     return Stdio({0: session.their_stdin, 1: out_write, 2: err_write}, ours)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from probe.agents.record import Call
+from probe.agents.vendors.record import Call
 from probe.plan.agent_keys import ToolRules
 
 #: Both vendors give their shell tool this name in a hook.

@@ -9,11 +9,11 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, TypeVar
 from urllib.parse import urlsplit
 
-from probe.engine.faults import Fault, Halt
-from probe.engine.launch import Stdio, launch, pipes
-from probe.engine.process import Process
-from probe.engine.run import Run
 from probe.plan import placeholders
+from probe.runtime.faults import Fault, Halt
+from probe.runtime.launch import Stdio, launch, pipes
+from probe.runtime.process import Process
+from probe.runtime.run import Run
 from probe.warden import listeners
 from probe.warden.messages import Admit
 from receipts.codes import Code

@@ -4,10 +4,10 @@ from collections.abc import Callable
 from functools import partial
 
 from probe.engine.conditions import settle
-from probe.engine.faults import Fault
-from probe.engine.options import CLEANUP_RESERVE
-from probe.engine.process import Process
-from probe.engine.run import Run
+from probe.runtime.faults import Fault
+from probe.runtime.options import CLEANUP_RESERVE
+from probe.runtime.process import Process
+from probe.runtime.run import Run
 from receipts.codes import Code
 
 #: Seconds to exit and save its state: for every server; for one without a `linger` allowance;

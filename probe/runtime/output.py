@@ -10,10 +10,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
-from probe.engine.faults import Fault, unexpected
-from probe.engine.loop import MAIN_THREAD_SIGNALS
-from probe.engine.process import Process
-from probe.engine.run import Run
+from probe.runtime.faults import Fault, unexpected
+from probe.runtime.loop import MAIN_THREAD_SIGNALS
+from probe.runtime.process import Process
+from probe.runtime.run import Run
 from probe.secrets.stream import Scanner
 from receipts.codes import Code
 from receipts.model import Place
@@ -29,7 +29,7 @@ CUT_ADVICE = (
 _READER_GONE = (errno.EPIPE, errno.EIO, errno.ECONNRESET)
 
 
-class Sink(NamedTuple):
+class Callbacks(NamedTuple):
     """Callbacks for one stream. They run on its thread; `raw` gets b"" at the end.
 
     If `masked` raises OSError it gets no more, and the stream is still scanned.
@@ -41,7 +41,7 @@ class Sink(NamedTuple):
     ended: Callable[[], object] | None = None
 
 
-def follow(run: Run, process: Process, descriptor: int, sink: Sink) -> None:
+def follow(run: Run, process: Process, descriptor: int, sink: Callbacks) -> None:
     """Take over `descriptor` and read it to its end."""
 
     def finished() -> None:
@@ -68,7 +68,7 @@ def output_cut(process: Process) -> Fault:
     return Fault(Code.EVIDENCE_UNAVAILABLE, process.name, advice=CUT_ADVICE)
 
 
-def _pump(run: Run, process: Process, descriptor: int, sink: Sink) -> None:
+def _pump(run: Run, process: Process, descriptor: int, sink: Callbacks) -> None:
     scanner, poller = Scanner(lambda: run.finder), select.poll()
     poller.register(descriptor, select.POLLIN)
     chunk: bytes | None = None

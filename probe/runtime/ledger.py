@@ -9,8 +9,8 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-from probe.engine.faults import Fault
 from probe.plan.model import Loaded
+from probe.runtime.faults import Fault
 from receipts import consistency, privacy, store, verdict
 from receipts.codes import WARNINGS, Code, Phase
 from receipts.fields import now

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from probe.agents.record import Account, Row, Transcript
+from probe.agents.vendors.record import Account, Row, Transcript
 
 HOOK_EVENTS = ("UserPromptSubmit", "PreToolUse")
 HOOK_SECONDS = 60
@@ -70,7 +70,7 @@ def files_in(folders: Iterable[str | None], *names: str) -> list[str]:
 
 
 def adapter_for(vendor: str) -> Adapter:
-    from probe.agents import claude, codex
+    from probe.agents.vendors import claude, codex
 
     adapters: dict[str, Adapter] = {"claude": claude, "codex": codex}
     return adapters[vendor]

@@ -10,16 +10,16 @@ from urllib.parse import urlsplit
 import msgspec
 import orjson
 
-from probe.agents.adapter import Endpoint
-from probe.agents.proxy import Proxy
 from probe.agents.rules import reach
+from probe.agents.vendors.adapter import Endpoint
+from probe.egress.proxy import Proxy
 from probe.engine.bootstrap import blocked
-from probe.engine.faults import Halt, out_of_time
-from probe.engine.launch import pipes
-from probe.engine.open_gate import OpenGate
-from probe.engine.output import Sink
-from probe.engine.run import Run
 from probe.plan.rules import ports_in
+from probe.runtime.faults import Halt, out_of_time
+from probe.runtime.launch import pipes
+from probe.runtime.open_gate import OpenGate
+from probe.runtime.output import Callbacks
+from probe.runtime.run import Run
 from receipts.agents import ProviderUse
 from receipts.codes import Code
 from receipts.model import Child
@@ -79,7 +79,7 @@ def _require_sendable(run: Run, secret: str | None) -> None:
 def _attach(gate: OpenGate, name: str) -> Endpoint:
     child = gate.run.plan.children[name]
     if child.mcp == "stdio":
-        from probe.agents.toolbridge import ToolBridge
+        from probe.agents.tools.toolbridge import ToolBridge
 
         bridge = ToolBridge(name, gate.run.sessions[name])
         gate.run.resources.callback(bridge.close)
@@ -129,7 +129,7 @@ def _start_script(gate: OpenGate, name: str, key: str) -> str:
     digest = hashlib.sha256(key.encode()).hexdigest()
     argv = [run.value_of("python"), "-P", "-m", "children.provider", str(script), digest]
     env = {"PYTHONPATH": run.value_of("python_path")}
-    gate.launch(name, argv, env, stdio=pipes(Sink(raw=hear)), serves=True)
+    gate.launch(name, argv, env, stdio=pipes(Callbacks(raw=hear)), serves=True)
     if not run.wait(lambda: said.endswith(b"\n")):
         raise Halt(out_of_time(Code.CHILD_NOT_READY, name, "time ran out before it listened"))
     return f"http://127.0.0.1:{int(said.split()[-1])}"

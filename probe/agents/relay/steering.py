@@ -7,15 +7,15 @@ from probe.cli.relay import KIND, describe
 from probe.control.channel import Channel
 from probe.control.prompts import Prompts
 from probe.engine.bootstrap import blocked
-from probe.engine.faults import Fault
-from probe.engine.run import Run
+from probe.runtime.faults import Fault
+from probe.runtime.run import Run
 from receipts.codes import Code
 from receipts.errors import InputError
 
 _QUESTION = "Type the code to go on, or `abort`: "
 
 
-class Desk:
+class Steering:
     """`acknowledge` raises InputError, and changes nothing, unless it is given the right code."""
 
     def __init__(

@@ -6,21 +6,21 @@ from msgspec import structs
 
 from probe.agents import turn
 from probe.agents.agent import Agent
-from probe.agents.custody import Custody
-from probe.engine.extension import Extension
-from probe.engine.faults import Halt
+from probe.egress.custody import Custody
 from probe.engine.journey import failed
-from probe.engine.open_gate import OpenGate
-from probe.engine.run import Run
 from probe.plan.model import Step
+from probe.runtime.faults import Halt
+from probe.runtime.feature import Feature
+from probe.runtime.open_gate import OpenGate
+from probe.runtime.run import Run
 from probe.steps.expect import satisfied
 from receipts import agents
 
 if TYPE_CHECKING:
-    from probe.agents.relaying import Relaying
+    from probe.agents.relay.step import Relaying
 
 
-class Agents(Extension):
+class Agents(Feature):
     def prepare(self, run: Run) -> None:
         self._custody = Custody(run)
         # Before the proxies close, and whether or not the processes can be shown to have ended.
@@ -32,7 +32,7 @@ class Agents(Extension):
         self._relay: Relaying | None = None
         for step in run.plan.steps:
             if step.relay:
-                from probe.agents import relaying
+                from probe.agents.relay import step as relaying
 
                 self._relay = relaying.Relaying(run, step.relay, self._agents)
                 run.receipt.agents.relay = self._relay.machine.record

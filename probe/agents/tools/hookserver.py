@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 import orjson
 
-from probe.agents.toolgate import Decision, decide
+from probe.agents.tools.toolgate import Decision, decide
 from probe.plan.agent_keys import ToolRules
 from receipts.jsonio import MAX_BYTES
 

@@ -2,14 +2,14 @@
 
 from typing import TYPE_CHECKING, Any
 
-from probe.engine.faults import Fault
-from probe.engine.process import Process
+from probe.runtime.faults import Fault
+from probe.runtime.process import Process
 from probe.warden import messages
 from receipts.codes import Code, Phase
 from receipts.model import AllowanceKind
 
 if TYPE_CHECKING:
-    from probe.engine.run import Run
+    from probe.runtime.run import Run
 
 #: The allowances that name a child or step, by the warning that they excuse.
 _EXCUSES: dict[Code, tuple[AllowanceKind, ...]] = {

@@ -4,9 +4,9 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from probe.agents.adapter import HOOK_EVENTS, HOOK_SECONDS, Setup, files_in
-from probe.agents.record import Account, Call, Row, Transcript, rows, text_of
-from probe.agents.toolgate import REASON_LEAD
+from probe.agents.tools.toolgate import REASON_LEAD
+from probe.agents.vendors.adapter import HOOK_EVENTS, HOOK_SECONDS, Setup, files_in
+from probe.agents.vendors.record import Account, Call, Row, Transcript, rows, text_of
 from probe.plan import toml_text
 
 PROGRAM = "codex"
