@@ -5,8 +5,8 @@ name: Isolation
 
 env:
   # What pip should install: a git URL pinned to a commit (git+https://HOST/PATH.git@COMMIT), or a
-  # path in your checkout (./vendor/genesis-probe). The project is not on PyPI. Write it here: a
-  # pull request from a fork gets no repository variable.
+  # path in your checkout (./vendor/genesis-probe). The project is not on PyPI. Write it here, not in
+  # a repository variable: a pull request from a fork does not get those.
   GENESIS_PROBE_SOURCE: ""
 
 on:
