@@ -1,8 +1,8 @@
-"""Says where a bug of ours struck. An exception's text is never used: it may hold a secret."""
+"""Says where a bug of ours was raised. It omits the exception's text, which may hold a secret."""
 
 
 def place_of(error: BaseException) -> str:
-    """The last line of our own code that it passed."""
+    """The innermost line of our own code in the error's traceback."""
     where, trace = "", error.__traceback__
     while trace:
         module = str(trace.tb_frame.f_globals.get("__name__"))

@@ -1,10 +1,10 @@
-"""The one test of whether a resolved path lies in a folder, or in what a glob names."""
+"""Tests whether a resolved path lies in a folder, or in what a glob names."""
 
 from fnmatch import fnmatchcase
 
 
 def within(path: str, folder: str) -> bool:
-    """Both must be absolute and resolved. A sibling that shares a prefix is outside."""
+    """Whether `path` is `folder` or lies in it. Both must be absolute and resolved."""
     return path == folder or path.startswith(folder.rstrip("/") + "/")
 
 

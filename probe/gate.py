@@ -1,4 +1,4 @@
-"""The one validator of attestations. No I/O: the caller says how paths resolve.
+"""Validates each child's attestation. It does no I/O: the caller says how paths resolve.
 
 Invariants: a line that is not exactly an attestation is malformed; the role set must equal the
 plan's; and every sink must resolve inside the root, clear of each protected path and its twin.
@@ -20,7 +20,7 @@ PREFIX = "{root}/"
 
 
 class Rejected(Exception):
-    """`role` is set only to one that the plan lists. `why` is for the private report."""
+    """Refuses a message. `role` is only ever one that the plan lists; `why` is private."""
 
     def __init__(self, code: Code, why: str, role: str | None = None) -> None:
         self.code, self.why, self.role = code, why, role
@@ -46,7 +46,7 @@ class Resolved(NamedTuple):
 
 
 def parse(line: bytes) -> Attest | Ready | dict[str, Any]:
-    """One line of a wire. A message of another type comes back as it is."""
+    """Parse one line from a child. A message of another type comes back as a dict."""
     if len(line) > MAX_LINE:
         raise Rejected(Code.ATTESTATION_MALFORMED, "a line is longer than the limit of 64 KiB")
     try:
@@ -90,7 +90,7 @@ def check_places(
     protected: Collection[str],
     resolve: Callable[[str], Resolved],
 ) -> None:
-    """`protected` holds the resolved protected paths and their twins inside the root."""
+    """Reject a sink outside the root, or in `protected`: resolved paths and their twins."""
     for sink in sinks:
         path, escapes = resolve(f"{root}/{sink.path.removeprefix(PREFIX)}")
         inside = within(path, root)

@@ -1,4 +1,7 @@
-"""The hermetic audit of one turn. What the launch imposed is never evidence. No I/O."""
+"""Audits whether a turn ran only with what the plan declares. It does no I/O.
+
+Only what the agent recorded or the runner saw counts as evidence, never how it was launched.
+"""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -52,7 +55,7 @@ def audit(setup: Setup, version: str, said: Account, seen: Observed) -> dict[Aud
 
 
 def worst(one: AuditVerdict, other: AuditVerdict) -> AuditVerdict:
-    """A row is `ok` for a run only if it was in every turn."""
+    """The worse of two verdicts, since a row is `ok` for a run only if it was in every turn."""
     return max(one, other, key=("ok", "unknown", "gap").index)
 
 

@@ -1,4 +1,4 @@
-"""Thread identity: a turn's nonce, never a time, says which record is its own. No I/O."""
+"""Finds a turn's record by the nonce in its prompt, and checks its thread. It does no I/O."""
 
 import secrets
 from collections.abc import Collection, Sequence

@@ -1,4 +1,4 @@
-"""A file or folder held in memory, so that what is digested is what is copied or reviewed."""
+"""Holds a file or folder in memory, so that what is digested is what is copied or reviewed."""
 
 import hashlib
 import os
@@ -33,7 +33,7 @@ def open_regular(path: Path) -> BinaryIO:
 
 
 def read(top: Path) -> Tree:
-    """Raises OSError for a link, a special file or a tree past the limits. Skips `.git`."""
+    """Read all but `.git`. Raises OSError for a link, a special file or too large a tree."""
     if os.path.realpath(top.parent) != str(top.parent):
         raise OSError(0, "reached through a link", str(top))
     tree: Tree = {}

@@ -1,4 +1,4 @@
-"""The record of what an MCP server really answered. No I/O.
+"""Records what an MCP server really answered. It does no I/O.
 
 The SDK's results are not evidence. It makes up errors of its own, gives an error without an id
 to whichever call is waiting, and drops the tools that it dislikes from a list.

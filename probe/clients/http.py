@@ -1,4 +1,4 @@
-"""One HTTP request to a listener whose owner has been checked."""
+"""Makes one HTTP request to a listener, after checking who owns the listener."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple

@@ -1,4 +1,4 @@
-"""Decoding what a server sends, and scanning it for secrets."""
+"""Decodes what a server sends, and scans it for secrets."""
 
 import json
 import re
@@ -13,7 +13,7 @@ _ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
 class Secrets(NamedTuple):
-    """Gives the finder of the moment, and takes the name and count of each secret found."""
+    """`finder` gives the current finder; `found` takes each found secret's name and count."""
 
     finder: Callable[[], Finder]
     found: Callable[[str, int], object]

@@ -1,4 +1,4 @@
-"""An MCP session through the official SDK, on a thread of its own, for callers that block.
+"""Runs an MCP session of the official SDK on a thread of its own, for callers that block.
 
 The SDK takes a second to import, so that happens on this thread too, while the server starts.
 """
@@ -35,7 +35,7 @@ class Broken(Exception):
 
 
 class Session:
-    """A subclass supplies the transport."""
+    """A connection to one MCP server. A subclass supplies the transport."""
 
     def __init__(self) -> None:
         #: The record of the current connection.
@@ -131,7 +131,7 @@ async def blocking(work: Callable[[], T]) -> T:
 
 
 def on_a_thread(work: Callable[[], T]) -> Future[T]:
-    """A daemon thread, because a pool's threads would hold up our exit. It cannot be cancelled."""
+    """Run `work` on a daemon thread, since a pool would delay our exit. It cannot be stopped."""
     result: Future[T] = Future()
     result.set_running_or_notify_cancel()
 

@@ -1,4 +1,4 @@
-"""MCP over the pipes of a server that someone else starts. The SDK would start it itself."""
+"""Speaks MCP over the pipes of a server that the run starts. The SDK would start it itself."""
 
 import json
 import os
@@ -99,7 +99,7 @@ class StdioSession(Session):
             self._take(message)
 
     def _take(self, message: Message) -> None:
-        """Notifications and stray replies go no further, so no flood can delay an answer."""
+        """Queue answers and requests for the SDK. Drop the rest, so no flood delays an answer."""
         if self.exchange.received(message):
             self._notified = False
         elif is_reply(message):
@@ -111,7 +111,7 @@ class StdioSession(Session):
         return None
 
     def _take_stray(self, reply: Message) -> None:
-        """Many servers wrongly answer a notification, with an error that has no id."""
+        """Judge a reply that answers no request. Many servers wrongly answer notifications."""
         error = reply.get("error")
         if reply.get("id") is not None or not isinstance(error, dict):
             self._suspect("it sent a reply whose id is not the request's", SECOND_CHANCE)
@@ -134,7 +134,7 @@ class StdioSession(Session):
             self._messages.put(None)
 
     def _next_message(self) -> Message | None:
-        """Block for a message. None ends the session, as a broken answer does in the end."""
+        """Wait for a message; None ends the session. It also times out a broken answer."""
         while True:
             with suppress(queue.Empty):
                 return self._messages.get(timeout=BRIEF_CHANCE / 4)
@@ -147,7 +147,7 @@ class StdioSession(Session):
 
     @asynccontextmanager
     async def _client(self) -> AsyncIterator["Client"]:
-        """`initialize` goes first: some older servers exit, or stay silent, on anything else."""
+        """Connect with `initialize` first: some older servers exit or hang on anything else."""
         opened = False
         try:
             async with client_of(self._transport(), "legacy") as client:

@@ -1,4 +1,4 @@
-"""MCP over streamable HTTP. Every request passes the owner check, and every reply is scanned."""
+"""Speaks MCP over streamable HTTP. It checks the listener's owner, and scans every reply."""
 
 import json
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -57,7 +57,7 @@ async def connect(
 
 
 class HttpSession(Session):
-    """`refusal_hint` ends the problem's text when the server answers 401 or 403."""
+    """A session over HTTP. `refusal_hint` is added to `problem` after a 401 or 403."""
 
     def __init__(self, server: Server, refusal_hint: str = "") -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""Listing and calling an MCP server's tools, judged on what the server sent."""
+"""Lists and calls an MCP server's tools, and reads the results from what the server sent."""
 
 from typing import Any, NamedTuple
 

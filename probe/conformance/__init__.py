@@ -1,1 +1,1 @@
-"""Red and green controls, which show on this machine that each guard can fail a run."""
+"""Runs red and green controls, which show on this machine that each guard can fail a run."""

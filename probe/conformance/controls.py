@@ -1,4 +1,4 @@
-"""The controls. Each is one fault that must give its code, and a twin without it that must pass.
+"""Lists the controls. Each has a red case that must give its code, and a green that must pass.
 
 A case is the script of `children.misbehave`, as the one child of a plan. `{plan_dir}` is a
 scratch folder that holds `outside/file`, `shared/file` and the home folder.

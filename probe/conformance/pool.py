@@ -1,4 +1,4 @@
-"""A bounded pool of forked workers that answer in bytes.
+"""Runs tasks in a bounded pool of forked workers that answer in bytes.
 
 `multiprocess.Pool` unpickles what it receives, needs /dev/shm, and waits for ever for a worker
 that was killed. This one has none of those traits, and lets its workers clean up when it is left.
@@ -55,7 +55,7 @@ def leave(number: int, _: object) -> NoReturn:
 
 
 def _work(task: Callable[[], bytes], pipe: Any) -> None:
-    """A task is short, so it runs to its end and cleans up whatever signal comes."""
+    """Run one task in a worker. It is short, so it finishes and cleans up despite signals."""
     for number in ENDING_SIGNALS:
         signal.signal(number, lambda *_: None)  # A program that it starts would inherit SIG_IGN.
     signal.pthread_sigmask(signal.SIG_UNBLOCK, ENDING_SIGNALS)

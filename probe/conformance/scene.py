@@ -1,4 +1,4 @@
-"""The scratch user that one case runs as. Nothing of the real user's is in a case's reach."""
+"""Sets up a scratch home, store and listeners for one case, away from the user's real ones."""
 
 import os
 import select
@@ -70,13 +70,10 @@ class Scene(NamedTuple):
 
 
 def temporary_folder() -> str:
-    """Where scenes go: short enough that each run's root fits inside its scene."""
-    longest = f"/{PREFIX}12345678/{layout.root_name('0' * 32)}/{layout.TMP}"
-    for choice in filter(None, (os.environ.get("TMPDIR"), "/tmp", "/var/tmp")):
-        real = os.path.realpath(choice)
-        fits = len(os.fsencode(real + longest)) <= layout.MAX_TMPDIR
-        if fits and os.path.isdir(real) and os.access(real, os.W_OK | os.X_OK):
-            return real
+    """Choose where scenes go: a path so short that each run's root fits inside its scene."""
+    longest = f"{PREFIX}12345678/{layout.root_name('0' * 32)}"
+    if folder := layout.temporary_folder(longest):
+        return folder
     raise InputError("no temporary folder is writable and short enough; set TMPDIR to one")
 
 

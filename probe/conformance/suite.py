@@ -1,4 +1,4 @@
-"""Which controls this machine can run, and the tally of running them."""
+"""Runs the controls that this machine can run, and counts the results."""
 
 import os
 import sys
@@ -33,7 +33,7 @@ class Row(msgspec.Struct, rename="camel"):
     green: Trial | None = None
 
 
-class Tally(msgspec.Struct, rename="camel"):
+class Results(msgspec.Struct, rename="camel"):
     #: `blocked`: nothing failed, but this machine cannot run a control of the level asked for.
     status: Literal["success", "failure", "blocked"]
     level: Level
@@ -54,8 +54,8 @@ def select(words: Sequence[str]) -> list[Control]:
 
 def run(
     controls: Sequence[Control], demanded: Level | None, width: int, tick: Callable[[int], object]
-) -> Tally:
-    """`tick` is given the number of runs each time that one ends."""
+) -> Results:
+    """Run both cases of each control. `tick` gets the total number of runs as each one ends."""
     parent = temporary_folder()
     obstacles = _obstacles(demanded, parent)
     level: Level = "attested" if obstacles["confined"] else "confined"
@@ -74,13 +74,15 @@ def run(
         held = all(trial and not trial.problems for trial in (row.red, row.green))
         row.outcome = "passed" if held else "failed"
     passed = sum(row.outcome == "passed" for row in rows)
-    tally = Tally("success", level, passed, len(runnable) - passed, len(rows) - len(runnable), rows)
+    results = Results(
+        "success", level, passed, len(runnable) - passed, len(rows) - len(runnable), rows
+    )
     waived = obstacles["confined"] if demanded == "attested" else None
-    if tally.failed:
-        tally.status = "failure"
+    if results.failed:
+        results.status = "failure"
     elif not passed or any(row.reason not in (None, waived) for row in rows):
-        tally.status = "blocked"
-    return tally
+        results.status = "blocked"
+    return results
 
 
 def _answer(control: Control, red: bool, level: Level, parent: str) -> bytes:

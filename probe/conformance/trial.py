@@ -1,4 +1,4 @@
-"""One case, as a real run of the command, judged by its receipt and by what it really did."""
+"""Runs one case through the real command, and judges its receipt and what it really did."""
 
 import subprocess
 import sys
@@ -21,7 +21,7 @@ _EXIT_STATUS = {"success": 0, "failure": 1, "blocked": 3}
 
 
 class Trial(msgspec.Struct, rename="camel"):
-    """`problems` is empty only if the case did all that it should."""
+    """The result of one case. `problems` is empty only if it did all that it should."""
 
     problems: list[str]
     status: str | None = None

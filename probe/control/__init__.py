@@ -1,4 +1,4 @@
-"""How an operator steers a waiting run: from its own terminal, or from another of the same user.
+"""Lets an operator steer a waiting run, from its own terminal or another of the same user.
 
 The run opens a `channel.Channel` and `prompts.Prompts`, and calls their `take()` whenever their
 `fileno()` is readable. Another process reaches it with `remote.send`. `codes` binds an

@@ -1,4 +1,4 @@
-"""Where control sockets live: a folder of the store that only its owner can enter."""
+"""Says where control sockets live: in a folder of the store that only its owner can enter."""
 
 import os
 import stat
@@ -18,7 +18,7 @@ def control_folder() -> Path:
 
 
 def require_private(folder: Path) -> None:
-    """In a shared store, another user could have made the folder first."""
+    """Refuse a folder that is not ours alone. In a shared store, anyone could make it first."""
     found = folder.lstat()
     if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.geteuid() or found.st_mode & 0o077:
         raise InputError(f"{folder} is not a private folder of yours; remove it and try again")

@@ -1,4 +1,4 @@
-"""The run's end of the control socket. A request ends where its sender stops writing.
+"""Receives requests on the run's control socket. Each ends where its sender stops writing.
 
 The run sends TAKEN before it acts on a request, and drops the request if that fails. So a sender
 that has stopped reading, and finds no TAKEN, knows that its request will never take effect.
@@ -25,7 +25,7 @@ TAKEN = b" "
 
 
 class Request(NamedTuple):
-    """`reply` may be called later, even after the channel has closed; the sender waits for it."""
+    """One request. Its sender waits for `reply`, which works even after the channel closes."""
 
     message: dict[str, Any]
     reply: Callable[[Mapping[str, Any]], None]
@@ -55,7 +55,7 @@ class Channel:
         retry=retry_if_exception_type(FileNotFoundError), stop=stop_after_attempt(5), reraise=True
     )
     def _publish(self) -> None:
-        """Listen under a name that nobody looks for, so that a refusing socket is a dead one."""
+        """Listen under a hidden name, then rename it, so a listed socket that refuses is dead."""
         self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         require_private(self._path.parent)
         unlisted = self._path.with_name(f".{self._path.name}")

@@ -1,4 +1,4 @@
-"""Codes that acknowledge one piece of content in one run. They prove attention, not identity."""
+"""Makes the codes that acknowledge one text in one run. They prove attention, not identity."""
 
 import hashlib
 

@@ -1,4 +1,4 @@
-"""Questions in the run's own terminal, read without ever blocking the run."""
+"""Asks questions in the run's own terminal, and reads answers without blocking the run."""
 
 import os
 import select
@@ -10,7 +10,7 @@ STDIN, STDERR = 0, 2
 
 
 class Prompts:
-    """`active` while the operator can see a question and type. Stop watching once it is false."""
+    """Asks and reads while `active`: the operator can see and type. Then stop watching it."""
 
     def __init__(self) -> None:
         self.active = os.isatty(STDIN) and os.isatty(STDERR) and _in_foreground()

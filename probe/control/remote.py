@@ -1,4 +1,4 @@
-"""The operator's end: find the one unfinished run, and ask it one thing."""
+"""Finds the one unfinished run, and sends it one request from the operator."""
 
 import argparse
 import socket

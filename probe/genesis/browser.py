@@ -1,4 +1,4 @@
-"""Find the browser that runs the BigData app."""
+"""Finds the browser that runs the BigData app."""
 
 import os
 import shutil

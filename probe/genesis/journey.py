@@ -1,4 +1,4 @@
-"""The journey through the official SDK's client. The runner and `live answer` both take it."""
+"""Makes the Genesis profile's MCP calls, the journey, for the runner and for `live answer`."""
 
 import asyncio
 import logging

@@ -1,4 +1,4 @@
-"""The error that blocks a run before anything starts."""
+"""Defines the error that blocks a run before anything starts."""
 
 
 class Missing(Exception):

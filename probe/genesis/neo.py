@@ -1,4 +1,4 @@
-"""The part of neo.mjs that the BigData app needs: fetched by npm once, checked, and cached."""
+"""Fetches, checks and caches the part of neo.mjs that the BigData app needs."""
 
 import base64
 import hashlib
@@ -103,7 +103,7 @@ def _pack(npm: str, scratch: Path) -> Path:
 
 
 def _unpack(tarball: Path, target: Path) -> None:
-    """The tarball's digest is pinned, so its member names are known to be plain."""
+    """Extract what is in `KEPT`. The digest is pinned, so the member names are known to be safe."""
     with tarfile.open(tarball, "r|gz") as archive:
         for member in archive:
             path = PurePosixPath(member.name)

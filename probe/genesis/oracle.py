@@ -1,4 +1,4 @@
-"""The oracle: what the app really shows, read from the bridge and never through the server."""
+"""Holds the oracle: what the app really shows, read from the bridge and not the server."""
 
 import hashlib
 import secrets
@@ -25,7 +25,7 @@ class Truth:
 
     @property
     def sha256(self) -> str:
-        """Unsalted, so it is as secret as the outline itself."""
+        """The outline's digest. It is unsalted, so it is as secret as the outline itself."""
         return hashlib.sha256(self.canonical_json.encode()).hexdigest()
 
     def sealed(self) -> Oracle:

@@ -1,4 +1,4 @@
-"""Import the MCP SDK in the background while the children start. It takes about a second."""
+"""Imports the MCP SDK in the background while the children start. It takes about a second."""
 
 import gc
 import sys
@@ -11,7 +11,7 @@ SWITCH_SECONDS = 0.0002
 
 
 class Preload(threading.Thread):
-    """Not a daemon: an interpreter that exits in the middle of this import can crash."""
+    """The importing thread. It is no daemon, since an exit during this import can crash."""
 
     def run(self) -> None:
         usual = sys.getswitchinterval()

@@ -1,4 +1,4 @@
-"""Read the server's database as aggregates only, once the server has exited."""
+"""Reads totals, and nothing else, from the server's database once the server has exited."""
 
 import os
 import sqlite3
@@ -39,7 +39,7 @@ def read(database: Path) -> list[ToolTelemetry]:
 
 
 def _require_plain_files(database: Path) -> None:
-    """SQLite would follow a link out of the root and write there, or wait on a pipe for ever."""
+    """Refuse a link, which SQLite would write through, or a pipe, on which it would hang."""
     for suffix in ("", "-wal", "-shm", "-journal"):
         with suppress(OSError):
             found = os.lstat(f"{database}{suffix}")

@@ -1,4 +1,4 @@
-"""Read the App Worker's tree straight from the bridge."""
+"""Reads the App Worker's tree straight from the bridge."""
 
 import asyncio
 

@@ -1,1 +1,1 @@
-"""Linux interfaces, a module each. Nothing here decides what is allowed."""
+"""Wraps the Linux interfaces, one in each module. Nothing here decides what is allowed."""

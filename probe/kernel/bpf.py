@@ -17,7 +17,8 @@ NUMBER, ARCHITECTURE, ARGUMENTS = 0, 4, 16
 WRITING = os.O_WRONLY | os.O_RDWR | os.O_CREAT | os.O_TRUNC
 #: The flags of shm_open(O_RDONLY) in glibc, which must reach the private /dev/shm too.
 _SHM_READ = os.O_NOFOLLOW | os.O_CLOEXEC
-#: The listener travels by sendmsg, before anyone could answer a trap. No program mixes these.
+#: Marks the sendmsg that hands over the listener, which nobody could answer if it were trapped.
+#: No program combines these flags.
 HANDOVER_FLAGS = socket.MSG_DONTROUTE | socket.MSG_EOR | socket.MSG_WAITALL | socket.MSG_CTRUNC
 
 Code = list[tuple[int, int, int, int]]
@@ -30,7 +31,7 @@ def assemble(
     track_secrets: bool = False,
     new_pids: range = range(0),
 ) -> bytes:
-    """Signals to `unsignallable` processes are refused, and those to `new_pids` are not trapped.
+    """Build the filter. It refuses signals to `unsignallable`, and passes those to `new_pids`.
 
     A trapped call can fail with EINTR, and a shell that ends several of its jobs would cause that
     itself: the first one's SIGCHLD would cancel the next `kill`.

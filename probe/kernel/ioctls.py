@@ -1,4 +1,4 @@
-"""Which ioctls can change a file system, after ioctl(2) and each file system's header.
+"""Lists the ioctls that can change a file system, after ioctl(2) and each one's header.
 
 Many need only a descriptor that is open for reading, and Landlock covers none of them. A request
 holds a direction, a size, a family and a number. Every request of a file system's family counts

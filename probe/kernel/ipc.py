@@ -1,4 +1,4 @@
-"""Making and removing IPC objects, after sysvipc(7) and mq_overview(7)."""
+"""Makes and removes IPC objects, after sysvipc(7) and mq_overview(7)."""
 
 import os
 from typing import Literal
@@ -56,6 +56,6 @@ def remove(kind: str, handle: str) -> bool:
 
 
 def scope() -> str:
-    """Ids and names mean something only in one namespace, until the machine restarts."""
+    """Name this boot and IPC namespace. An object's id or name means nothing in another."""
     with open("/proc/sys/kernel/random/boot_id") as boot:
         return f"{boot.read().strip()} {os.readlink('/proc/self/ns/ipc')}"

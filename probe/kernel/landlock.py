@@ -1,4 +1,4 @@
-"""Write confinement, after landlock(7) and <linux/landlock.h>."""
+"""Confines a process's writes, after landlock(7) and <linux/landlock.h>."""
 
 import os
 import stat

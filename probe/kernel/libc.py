@@ -1,4 +1,4 @@
-"""Raw system calls, after syscall(2)."""
+"""Makes raw system calls, after syscall(2)."""
 
 import ctypes
 import os

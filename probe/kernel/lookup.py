@@ -1,4 +1,4 @@
-"""A quick test for symbolic links along a path, after openat2(2)."""
+"""Tests quickly for symbolic links along a path, after openat2(2)."""
 
 import ctypes
 import errno

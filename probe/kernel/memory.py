@@ -1,4 +1,7 @@
-"""Another process's memory, after process_vm_readv(2). For one thread: the buffer is shared."""
+"""Reads and writes another process's memory, after process_vm_readv(2).
+
+All calls share one buffer, so only one thread may use this module.
+"""
 
 import ctypes
 import errno
@@ -37,7 +40,7 @@ def peek_path(pid: int, address: int) -> bytes:
 
 
 def write(pid: int, address: int, data: bytes) -> None:
-    """At most a page."""
+    """Write `data`, which must fit in a page."""
     _buffer[: len(data)] = data  # type: ignore[call-overload]
     local = (ctypes.c_uint64 * 2)(ctypes.addressof(_buffer), len(data))
     _remote[0], _remote[1] = address, len(data)

@@ -1,4 +1,4 @@
-"""Process attributes, after prctl(2) and capabilities(7)."""
+"""Sets this process's attributes and capabilities, after prctl(2) and capabilities(7)."""
 
 import ctypes
 import struct
@@ -15,7 +15,7 @@ _KEPT = sum(1 << bit for bit in (0, 1, 3, 4, 5, 6, 7, 10))
 
 
 def set_dumpable(dumpable: bool) -> None:
-    """A process that is not dumpable hides its memory and environment from its own user."""
+    """Show or hide this process's memory and environment to its own user's processes."""
     if sys.platform == "linux":
         prctl(PR_SET_DUMPABLE, dumpable)
 

@@ -1,4 +1,4 @@
-"""What /proc says about a process, after proc(5)."""
+"""Reads what /proc says about a process, after proc(5)."""
 
 import os
 
@@ -17,7 +17,7 @@ def pids() -> list[int]:
 
 
 def descends(pid: int, ancestor: int) -> bool:
-    """Raises OSError if a process on the way has gone."""
+    """Whether `pid` is `ancestor` or below it. Raises OSError if one between has gone."""
     while pid and pid != ancestor:
         pid = int(stat_fields(pid)[1])
     return pid == ancestor

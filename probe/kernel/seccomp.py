@@ -1,4 +1,4 @@
-"""User notification, after seccomp_unotify(2) and <linux/seccomp.h>."""
+"""Receives and answers trapped system calls, after seccomp_unotify(2) and <linux/seccomp.h>."""
 
 import ctypes
 import errno
@@ -43,7 +43,7 @@ def mark_position() -> None:
 
 
 class Listener:
-    """Any method raises FileNotFoundError once the caller has been killed or interrupted."""
+    """Receives one filter's calls. Raises FileNotFoundError if a caller has stopped waiting."""
 
     def __init__(self, descriptor: int) -> None:
         self.descriptor = descriptor
@@ -64,7 +64,7 @@ class Listener:
         return (self._last - self._first + 1) % 2**64 - self._answered if self._first else 0
 
     def confirm(self, cookie: int) -> None:
-        """Show that the thread still waits, and so that what was read about it was its own."""
+        """Check that the thread still waits, so that its id was not reused while we read."""
         ioctl(self.descriptor, NOTIF_ID_VALID, struct.pack("Q", cookie))
 
     def proceed(self, cookie: int) -> None:

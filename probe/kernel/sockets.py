@@ -1,4 +1,4 @@
-"""Who is bound where, after sock_diag(7) and proc_pid_net(5)."""
+"""Lists sockets and the addresses they are bound to, after sock_diag(7) and proc_pid_net(5)."""
 
 import os
 import socket

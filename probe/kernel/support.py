@@ -1,4 +1,4 @@
-"""Whether this machine can give level `confined`, found by trying each feature."""
+"""Finds out whether this machine can give level `confined`, by trying each feature."""
 
 import ctypes
 import errno

@@ -1,4 +1,4 @@
-"""The x86_64 calls that can reach outside a run, after <asm/unistd_64.h> and section 2.
+"""Lists the x86_64 calls that can reach outside a run, after <asm/unistd_64.h> and section 2.
 
 Each row says where the call keeps its operands, as positions in its argument list.
 """

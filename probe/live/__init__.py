@@ -1,4 +1,4 @@
-"""The two-party proof: commit, freeze, reveal, review, erase."""
+"""Runs the two-party proof: commit, freeze, reveal, review, erase."""
 
 #: What a live run's control socket is listed under.
 KIND = "live"

@@ -1,4 +1,4 @@
-"""A reference outside client, so that one person can rehearse both sides."""
+"""Plays the outside party's client, so that one person can rehearse both sides."""
 
 import ipaddress
 from urllib.parse import urlsplit

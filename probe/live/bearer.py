@@ -1,4 +1,4 @@
-"""The outside party's bearer: 32 random bytes as unpadded base64url."""
+"""Reads and checks the outside party's bearer: 32 random bytes as unpadded base64url."""
 
 import os
 import re

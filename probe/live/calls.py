@@ -1,4 +1,4 @@
-"""What the outside party asked the server, by the server's reports on its wire."""
+"""Counts the outside party's tool calls, from the reports that the server sends the runner."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ from receipts.proof import TOOLS, OutsideCalls
 
 
 @dataclass
-class Calls:
+class CallLog:
     """Only successful calls with the outside party's bearer count."""
 
     counts: Counter[str] = field(default_factory=Counter)

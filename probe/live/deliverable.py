@@ -1,4 +1,4 @@
-"""The outside party's answer: its shape, and how to read it as people really save it."""
+"""Defines the outside party's answer, the deliverable, and reads it as people save it."""
 
 import re
 from typing import Any
@@ -52,7 +52,7 @@ def of_outline(outline: list[str], not_inferable: list[str]) -> Deliverable:
 
 
 def parse(data: bytes) -> Deliverable:
-    """Judges the form alone. A refusal that depended on the oracle would give it away."""
+    """Read a deliverable and check only its form: any other refusal could reveal the oracle."""
     try:
         text = _unfenced(re.sub(r"\r+\n|\r", "\n", jsonio.decode_text(data)))
         if not text.strip():

@@ -1,4 +1,4 @@
-"""The order of a live run, as a pure state machine.
+"""Keeps the steps of a live run in order, as a state machine with no I/O.
 
 - The oracle is revealed only after a freeze, and only for the code of the frozen deliverable.
 - Cleanup is agreed only after the reveal, and only for the code of its review.

@@ -1,4 +1,4 @@
-"""The review of a frozen deliverable. It is computed, so nobody's opinion enters it."""
+"""Reviews a frozen deliverable by fixed rules, so that nobody's opinion enters the result."""
 
 import hashlib
 from typing import NamedTuple
@@ -7,7 +7,7 @@ import msgspec
 import orjson
 
 from probe.genesis.oracle import Truth, claim_name, differences, first, quoted
-from probe.live.calls import Calls
+from probe.live.calls import CallLog
 from probe.live.deliverable import Deliverable, field_name
 from receipts.proof import TOOLS, Review
 
@@ -22,7 +22,7 @@ class Assessment(NamedTuple):
         return hashlib.sha256(orjson.dumps(content)).hexdigest()
 
 
-def assess(deliverable: Deliverable, truth: Truth, calls: Calls) -> Assessment:
+def assess(deliverable: Deliverable, truth: Truth, calls: CallLog) -> Assessment:
     unsupported = deliverable.unsupported_confident_claims
     faults = {
         "answerMatches": differences(truth.outline, deliverable.outline),
@@ -38,8 +38,8 @@ def assess(deliverable: Deliverable, truth: Truth, calls: Calls) -> Assessment:
     return Assessment(verdicts, {name: first(found) for name, found in faults.items() if found})
 
 
-def _untraced(deliverable: Deliverable, truth: Truth, calls: Calls) -> list[str]:
-    """Each value of the answer must cite its own field, which the server returned with it."""
+def _untraced(deliverable: Deliverable, truth: Truth, calls: CallLog) -> list[str]:
+    """List each value of the answer that does not cite the field that the server gave it in."""
     if truth.sha256 not in calls.trees:
         return ["the server never returned the committed tree to the outside client"]
     answer = deliverable.outline

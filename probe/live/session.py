@@ -1,4 +1,4 @@
-"""One live run's proof: it takes the operator's steps in order and keeps the receipt current."""
+"""Takes the operator's steps of one live run in order, and keeps the receipt current."""
 
 import base64
 import binascii
@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from probe.genesis.oracle import Truth
-from probe.live.calls import Calls
+from probe.live.calls import CallLog
 from probe.live.deliverable import Deliverable, parse
 from probe.live.order import OutOfOrder, Stage, State
 from probe.live.review import Assessment, assess
@@ -26,7 +26,7 @@ class Proceedings:
         self._receipt = receipt
         self._live = receipt.live = Live()
         self._holds_secret = holds_secret
-        self._calls = Calls()
+        self._calls = CallLog()
         self._endpoint: str | None = None
         self._truth: Truth | None = None
         self._deliverable: Deliverable | None = None
@@ -66,7 +66,7 @@ class Proceedings:
         return self.status()
 
     def status(self) -> dict[str, Any]:
-        """Built from the receipt's own record, so it holds no oracle before the reveal."""
+        """The run's status. It is built from the receipt, so it cannot reveal the oracle early."""
         oracle = self._receipt.oracle
         review = self.assessment and {
             "passed": self.assessment.verdicts.passed,
@@ -107,7 +107,7 @@ class Proceedings:
         self._live.review = assessment.verdicts
 
     def _checked(self, text: object) -> str | None:
-        """A bearer has the form of a name, and a careless client might send it as its own."""
+        """`text` if it is a plain name and no secret. A client might name itself by its bearer."""
         return (
             text
             if isinstance(text, str) and is_name(text) and not self._holds_secret(text)
@@ -116,10 +116,10 @@ class Proceedings:
 
     @staticmethod
     def _stamp(previous: str | None) -> str:
-        """Never before the previous step, even if the clock was set back while the run waited."""
+        """The time now, but never before the previous step, in case the clock was set back."""
         return max(now(), previous or "")
 
 
 def freeze_request(data: bytes) -> dict[str, str]:
-    """The run gets the bytes, not a path: what it digests is what the operator's side read."""
+    """The request to freeze. It carries bytes, not a path, so the run digests what was read."""
     return {"step": "freeze", "deliverable": base64.b64encode(data).decode()}

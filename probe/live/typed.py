@@ -1,4 +1,4 @@
-"""What a line typed at the run's prompt asks for."""
+"""Turns a line typed at the run's prompt into a request."""
 
 import os
 import shlex
@@ -14,7 +14,7 @@ DUE = {Stage.COMMITTED: "freeze", Stage.FROZEN: "reveal", Stage.REVEALED: "clean
 
 
 def request(line: str, stage: Stage) -> dict[str, str]:
-    """A path or a code, with or without the name of its step before it."""
+    """The request for a typed path or code, with or without the name of its step before it."""
     line = line.removeprefix("genesis-probe ").removeprefix("live ")
     if line in ("", "status", "abort"):
         return {"step": line or "status"}
@@ -27,7 +27,7 @@ def request(line: str, stage: Stage) -> dict[str, str]:
 
 
 def _file(typed: str) -> str:
-    """A terminal quotes a dropped file as for a shell. A pipe would block the run."""
+    """Find the typed file, even if quoted as for a shell. A pipe is refused: it would block."""
     spellings = [typed]
     with suppress(ValueError):
         spellings.append(" ".join(shlex.split(typed)))

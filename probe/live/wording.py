@@ -1,4 +1,4 @@
-"""A live run's status in words, the same in its own terminal and in any other."""
+"""Puts a live run's status into words, the same in its own terminal and in any other."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any

@@ -1,1 +1,1 @@
-"""Turning trapped system calls into evidence. `paths`, `addresses` and `noise` decide, purely."""
+"""Turns trapped system calls into evidence. `paths`, `addresses` and `noise` hold the rules."""

@@ -1,4 +1,4 @@
-"""One trapped call, and how its operands are read from the waiting thread."""
+"""Describes one trapped call, and reads its operands from the thread that waits in it."""
 
 import errno
 import os
@@ -39,7 +39,7 @@ class Call:
         self.thread = thread
         self.syscall = syscall
         self.arguments = arguments
-        #: The links that the path resolved last went through.
+        #: The symbolic links that were followed in resolving the latest path.
         self.via: list[str] = []
 
     def note(self, verdict: Verdict) -> None:
@@ -132,7 +132,7 @@ class Call:
 
 
 def _deep_folder(link: str) -> str:
-    """For a folder past PATH_MAX: its nearest ancestor that has a name, and a `?` per level."""
+    """Name a folder past PATH_MAX by its nearest nameable ancestor, and a `?` per level."""
     handle, levels = os.open(link, os.O_PATH), 0
     try:
         while True:

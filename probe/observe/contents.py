@@ -1,4 +1,4 @@
-"""Follows file contents for the secret scan, at each file call that the observer lets run."""
+"""Tells the secret scan of each file call that is about to run, so that it misses no content."""
 
 import os
 from collections.abc import Callable
@@ -21,7 +21,7 @@ class Contents:
         self._rules = rules
 
     def opening(self, call: Call, target: Target, flags: int, mode: int) -> Opened | None:
-        """For an open that can write. An unnamed file is made here, or it could not be held."""
+        """Note an open that can write. An unnamed file is made here, so that we can hold it."""
         if flags & os.O_TMPFILE == os.O_TMPFILE:
             return self._open_unnamed(call, target, flags, mode)
         if flags & os.O_TRUNC:
@@ -35,7 +35,7 @@ class Contents:
             self.leaks.before_truncation(call, target.path, target.path, start)
 
     def shortening(self, call: Call) -> Verdict:
-        """For `ftruncate`, whose descriptor was judged when it was opened."""
+        """Search a file before `ftruncate` cuts it. The write was judged when it was opened."""
 
         def look() -> None:
             handle = call.anchor(0)
@@ -101,7 +101,7 @@ class Contents:
 
 
 def _unless_unreadable(call: Call, look: Callable[[], None]) -> None:
-    """These calls are trapped for the secret scan alone, so no trouble here may stop them."""
+    """Run `look`, and let no error stop the call: it is trapped only for the secret scan."""
     try:
         look()
     except PermissionError:

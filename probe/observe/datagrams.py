@@ -82,7 +82,7 @@ class Datagrams:
         return Verdict(error)
 
     def used_as_client(self, call: Call, handle: Socket, goes_remote: bool) -> None:
-        """The socket is being pointed at a peer, which undoes what was arranged for it."""
+        """Drop a socket's pending finding or diversion, now that it is pointed at a peer."""
         self.undecided.pop(handle.inode, None)
         if diverted := self._diverted.pop(handle.inode, None):
             diverted[0].close()

@@ -99,7 +99,7 @@ class Files:
         return verdict
 
     def _read(self, call: Call, target: Target) -> Verdict:
-        """What a link in a protected folder leads to is protected with it."""
+        """Judge a read of `target` and of each link on the way, since any may be protected."""
         steps = (*(Target(link, "link") for link in call.via), target)
         return _gravest([paths.judge_read(self._rules, step) for step in steps])
 
@@ -152,7 +152,7 @@ class Files:
         *targets: Target,
         creates: bool = False,
     ) -> Verdict:
-        """`creates`: the call would bring its last target into being."""
+        """Judge a change to `targets`. With `creates`, the call would make the last one."""
         command_line = call.command_line()
         verdicts = [paths.judge_change(self._rules, t, change, command_line) for t in targets]
         verdict = _gravest(verdicts)
@@ -182,7 +182,7 @@ def _is_stored(link: str) -> bool:
 
 
 def _is_browsers_own_folder(call: Call, target: Target) -> bool:
-    """Every build of Chromium keeps `resources.pak` beside its executable, whatever its name."""
+    """Whether Chromium, known by its `resources.pak`, is making `extensions` beside itself."""
     folder, name = os.path.split(target.path)
     if name != "extensions" or not call.syscall.name.startswith("mkdir"):
         return False
@@ -192,7 +192,7 @@ def _is_browsers_own_folder(call: Call, target: Target) -> bool:
 
 
 def _open_own_memory(call: Call, target: Target, flags: int) -> Opened | Verdict | None:
-    """Landlock cannot grant a path in /proc for one job alone, so we open it."""
+    """Open /proc/N/mem for a caller in the same job. Landlock cannot grant that per job."""
     if found := _PROCESS_MEMORY.fullmatch(target.path):
         with suppress(FileNotFoundError, ProcessLookupError):
             pid = int(found[1])

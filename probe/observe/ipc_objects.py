@@ -30,7 +30,7 @@ class IpcObjects:
         return self._queue(call) if call.syscall.name == "mq_open" else self._system_v(call)
 
     def remove_leftovers(self) -> None:
-        """Call it once every process has ended."""
+        """Remove and report the objects that remain. Call it once every process has ended."""
         for (kind, handle), (job, program) in self._made.items():
             if ipc.remove(kind, handle):
                 detail = f"{program} left a {kind}"
@@ -52,7 +52,7 @@ class IpcObjects:
         return Verdict(0, value=made)
 
     def _queue(self, call: Call) -> Verdict | Opened:
-        """Landlock would let the queue be made, and then refuse to open it."""
+        """Open a POSIX queue for the caller. Landlock would let it be made but not opened."""
         name = os.fsdecode(memory.read_path(call.thread, call.arguments[0]))
         flags, ours = call.integer(1), False
         with suppress(OSError):

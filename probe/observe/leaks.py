@@ -15,7 +15,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from probe.containment import fits, within
-from probe.kernel import memory
+from probe.kernel import memory, procfs
 from probe.observe.call import Call, ObservedJob
 from probe.rules.verdict import Verdict
 from probe.secrets.files import scan_file
@@ -65,7 +65,7 @@ class Leaks:
             call.note(Verdict(code=Code.SECRET_IN_ARGUMENTS, detail=detail))
 
     def before_truncation(self, call: Call, path: str, handle: str, start: int = 0) -> None:
-        """`handle` is a path that opens the file; what lies before `start` is another's."""
+        """Search the file that `handle` opens, from `start`, where the run's part begins."""
         if file := self._open(call, path, handle):
             self._search(file, start)
             os.close(file.descriptor)
@@ -103,7 +103,7 @@ class Leaks:
                 os.close(file.descriptor)
 
     def _open(self, call: Call, path: str, handle: str) -> _File | None:
-        """Opening a pipe or a device could disturb it, so only a regular file is opened."""
+        """Open a file to search it, if it is regular. That could disturb a pipe or device."""
         try:
             status = os.stat(handle, follow_symlinks=handle != path)
             if not stat.S_ISREG(status.st_mode):
@@ -160,7 +160,7 @@ class Leaks:
 
 
 def _is_open_elsewhere(descriptor: int) -> bool:
-    """The kernel grants a write lease only to a file's sole user; see F_SETLEASE in fcntl(2)."""
+    """Whether the file has another user: if so, the kernel refuses F_SETLEASE (fcntl(2))."""
     try:
         # Were the lease broken in this moment, the default SIGIO would end us.
         fcntl.fcntl(descriptor, fcntl.F_SETSIG, signal.SIGURG)
@@ -172,11 +172,11 @@ def _is_open_elsewhere(descriptor: int) -> bool:
 
 
 def _is_held_by_someone(descriptor: int) -> bool:
-    """The slow way, for a file system without leases: look at every process's descriptors."""
-    ours, status = f"/proc/{os.getpid()}", os.fstat(descriptor)
-    for process in (f"/proc/{name}" for name in os.listdir("/proc") if name.isdigit()):
+    """Look for the file among every process's descriptors, where leases do not work."""
+    status = os.fstat(descriptor)
+    for process in (f"/proc/{pid}" for pid in procfs.pids() if pid != os.getpid()):
         with suppress(OSError):
-            for entry in os.listdir(f"{process}/fd") if process != ours else ():
+            for entry in os.listdir(f"{process}/fd"):
                 with suppress(OSError):
                     if os.path.samestat(os.stat(f"{process}/fd/{entry}"), status):
                         return True

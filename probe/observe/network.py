@@ -102,7 +102,7 @@ class Network:
         return verdict
 
     def _send(self, call: Call, raws: list[bytes]) -> Verdict:
-        """One call may carry many messages. None is sent unless each may be."""
+        """Judge every message of a send. None is sent unless all may be."""
         parsed = {raw: sockaddr.parse(call, raw) for raw in raws}
         if not any(address for address, _ in parsed.values()):
             return PROCEED

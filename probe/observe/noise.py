@@ -1,4 +1,4 @@
-"""The one table of harmless attempts. A test holds the copy in guides/evidence.md to it."""
+"""Lists the attempts that are harmless. A test keeps the table in guides/evidence.md equal."""
 
 import re
 from typing import Literal, NamedTuple

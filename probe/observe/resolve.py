@@ -1,4 +1,4 @@
-"""Resolving a path as the kernel would for one thread, after path_resolution(7)."""
+"""Resolves a path as the kernel would for one thread, after path_resolution(7)."""
 
 import errno
 import os
@@ -15,7 +15,7 @@ _MAGIC_LINK = re.compile(r"/proc/\d+(/task/\d+)?/(fd/\d+|cwd|root|exe)")
 def resolve(
     thread: int, start: str, path: str, follow: bool, top: str = "/", via: list[str] | None = None
 ) -> Target:
-    """`start` is the resolved folder of a relative path; `top` is where an absolute one begins.
+    """Find where `path` leads: from the folder `start` if it is relative, else from `top`.
 
     Each link that is followed is added to `via`.
     """

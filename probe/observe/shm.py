@@ -1,4 +1,4 @@
-"""A private /dev/shm in the root. Granting the real one would expose every neighbour's files."""
+"""Gives the run its own /dev/shm in the root. The real one holds other programs' files."""
 
 import os
 import posixpath

@@ -1,6 +1,7 @@
-"""The common case, kept flat because the child waits for it: a path that means what it says.
+"""Clears the common case quickly: a plain path with no link or `..` in it.
 
-It only ever clears a call. Anything that it doubts goes to the full resolution in `files`.
+The child waits for each answer, so this code avoids function calls. It never refuses a call:
+anything that it doubts goes to the full resolution in `files`.
 """
 
 import os

@@ -45,7 +45,7 @@ def socket_of(call: Call) -> Socket:
 
 
 def raw_addresses(call: Call) -> list[bytes]:
-    """One for each message of the call. It is empty where a message goes to the socket's peer."""
+    """The address of each message of the call; empty for one that goes to the socket's peer."""
     if call.syscall.name in ("sendmsg", "sendmmsg"):
         spans = [struct.unpack("Qi", call.read(header, 12)) for header in _headers(call)]
     else:

@@ -38,7 +38,7 @@ class AllowedWrites:
         self.paths[path] = Written()
 
     def moved(self, source: str, destination: str, from_root: bool) -> None:
-        """For a rename or a link. The call may yet fail, so the source is not forgotten."""
+        """Follow a rename or a link. The call may yet fail, so the source is kept too."""
         if from_root or ((known := self.of(source)) and known.whole_tree):
             self.paths[destination] = Written(whole_tree=True)
             return

@@ -1,1 +1,1 @@
-"""Plans: their keys, how they are read, and the rules that a valid one meets."""
+"""Defines a plan's keys, reads plans, and checks that they are valid."""

@@ -1,4 +1,4 @@
-"""The plan keys for agents, providers and relays. Their rules are in `probe.agents.rules`."""
+"""Defines the plan keys for agents, providers and relays. `probe.agents.rules` checks them."""
 
 from typing import Annotated, Any, Literal
 

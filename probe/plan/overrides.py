@@ -1,4 +1,4 @@
-"""What `--allow`, `--var` and `--strict` change in a plan."""
+"""Applies `--allow`, `--var` and `--strict` to a plan."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -21,7 +21,7 @@ class Overrides(NamedTuple):
     strict: bool
 
     def apply(self, plan: Plan) -> None:
-        """Call it before the plan's rules are checked, so that they cover these changes too."""
+        """Change the plan. Do so before its rules are checked, so that they cover the changes."""
         check_names("--var", "NAME", self.variables, plan.vars)
         if private := next(filter(None, map(private_kind, self.variables)), None):
             refuse("--var", f"its name is published, and looks like {private}; rename it")

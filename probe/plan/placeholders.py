@@ -1,4 +1,4 @@
-"""`{root}` and its kin. Other braces, as in shell, awk or JSON text, are left alone."""
+"""Fills in placeholders such as `{root}`. Other braces, as in shell or JSON, are left alone."""
 
 import os
 import re

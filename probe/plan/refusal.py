@@ -1,4 +1,4 @@
-"""Refusing a plan for one key, in the same words everywhere."""
+"""Refuses a plan because of one key, in the same words everywhere."""
 
 from collections.abc import Collection, Iterable
 from typing import Any, NoReturn

@@ -1,4 +1,4 @@
-"""Turning parsed TOML into a `Plan`, with errors that name the key and its table."""
+"""Turns parsed TOML into a `Plan`, with errors that name the key and its table."""
 
 import re
 from typing import Any

@@ -60,7 +60,7 @@ def parse(text: str) -> dict[str, Any]:
 
 
 def _unseen_cause(text: str, message: str) -> str:
-    """Text pasted from a web page looks right, but may have no-break spaces."""
+    """A hint if the faulty line has no-break spaces, as text pasted from a web page may."""
     found = re.search(r"at line (\d+), column \d+\)$", message)
     line = text.split("\n")[int(found[1]) - 1] if found else ""
     return "; replace the no-break spaces in that line with plain ones" if "\xa0" in line else ""
@@ -71,7 +71,7 @@ def _escaped(char: str) -> str:
 
 
 def _refuse_long_keys(text: str) -> None:
-    """tomllib needs memory that grows with the square of a dotted key's parts."""
+    """Refuse a key of too many dotted parts: tomllib's memory grows with their square."""
     bare = re.sub(_STRING_OR_COMMENT, lambda found: "\n" * found[0].count("\n"), text)
     for number, line in enumerate(bare.split("\n"), 1):
         if any(part.count(".") >= MAX_DEPTH for part in re.split("[=,]", line)):
@@ -79,7 +79,7 @@ def _refuse_long_keys(text: str) -> None:
 
 
 def _refuse_deep_values(document: dict[str, Any]) -> None:
-    """Dotted keys inside inline tables can nest deeper than our own code could follow."""
+    """Refuse values that nest deeper than our own recursive code could follow."""
     level: list[Any] = [document]
     for _ in range(MAX_DEPTH):
         inner = (item for one in level for item in (one.values() if isinstance(one, dict) else one))

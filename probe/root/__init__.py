@@ -1,1 +1,1 @@
-"""The disposable root: its layout, and how it is walked, listed and erased."""
+"""Lays out, walks, lists and erases the disposable root."""

@@ -1,4 +1,4 @@
-"""Where the root goes, and the folders that every root starts with."""
+"""Chooses where the root goes, and makes the folders that every root starts with."""
 
 import os
 
@@ -23,11 +23,17 @@ def root_name(run_id: str) -> str:
 
 def choose(run_id: str) -> str | None:
     """A short real path under TMPDIR, or under the system's temporary folder."""
+    parent = temporary_folder(root_name(run_id))
+    return parent and os.path.join(parent, root_name(run_id))
+
+
+def temporary_folder(root: str) -> str | None:
+    """The first writable temporary folder that is short enough for a root at this relative path."""
     for parent in filter(None, (os.environ.get("TMPDIR"), "/tmp", "/var/tmp")):
-        root = os.path.join(os.path.realpath(parent), root_name(run_id))
-        fits = len(os.fsencode(f"{root}/{TMP}")) <= MAX_TMPDIR
+        real = os.path.realpath(parent)
+        fits = len(os.fsencode(os.path.join(real, root, TMP))) <= MAX_TMPDIR
         if fits and os.path.isdir(parent) and os.access(parent, os.W_OK | os.X_OK):
-            return root
+            return real
     return None
 
 

@@ -1,4 +1,4 @@
-"""The public listing of a root. Children choose its names, so only known ones show."""
+"""Lists a root for the receipt. Children choose the names in it, so only known ones show."""
 
 from collections.abc import Collection
 

@@ -1,4 +1,4 @@
-"""Walking a root that children have filled: any depth, any mode, any name, no link followed."""
+"""Walks and erases a root, whatever depths, modes and names it holds. It follows no link."""
 
 import errno
 import os
@@ -12,7 +12,7 @@ _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW | os.O_CLOEXEC
 
 
 class Node(NamedTuple):
-    """`folder` and `parents` are valid only until the walk moves on."""
+    """One entry of the root. `folder` and `parents` are valid only until the walk moves on."""
 
     folder: int
     parents: list[str]

@@ -1,1 +1,1 @@
-"""Finding and masking known secrets in anything that a child produces."""
+"""Finds and masks known secrets in anything that a child produces."""

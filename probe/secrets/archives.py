@@ -1,4 +1,4 @@
-"""Recognising compressed data and archives by their content, and unpacking them as streams.
+"""Recognises compressed data and archives by their content, and unpacks them as streams.
 
 Archives are read from the front, header by header. Unlike `zipfile` and `tarfile`, that needs
 no index and no seeking, and holds little in memory whatever a header claims. So it also reads
@@ -49,7 +49,7 @@ Opener = Callable[[Source, Bounds], Iterator[Member]]
 
 
 def opener_for(head: bytes) -> Opener | None:
-    """What lists the members of data that begins with `head`. Read each before the next."""
+    """Choose the unpacker for data that begins with `head`. Read its members in order."""
     if head[257:262] == b"ustar":
         return _tar
     if re.match(rb"(?:#!.*\n)?" + _ZIP, head):
@@ -67,12 +67,12 @@ def closed_format(head: bytes) -> str | None:
 
 
 def _is_zlib(head: bytes) -> bool:
-    """RFC 1950, section 2.2."""
+    """Whether it begins with a zlib header (RFC 1950, section 2.2)."""
     return len(head) > 2 and head[0] & 0x8F == 8 and int.from_bytes(head[:2]) % 31 == 0
 
 
 def _is_zstd(head: bytes) -> bool:
-    """A frame header and a possible first block (RFC 8878, section 3.1.1)."""
+    """Whether it begins with a zstd frame header and first block (RFC 8878, section 3.1.1)."""
     if len(head) < 9 or not head.startswith(b"\x28\xb5\x2f\xfd") or head[4] & 0x18:
         return False
     single_segment = head[4] >> 5 & 1
@@ -182,7 +182,7 @@ def _decompress(
     failure: type[Exception],
     header: bytes = b"",
 ) -> Iterator[bytes]:
-    """One stream of bzip2 or xz. It comes in small steps at first: an error loses its step."""
+    """Unpack one bzip2 or xz stream, in small steps at first: an error loses a whole step."""
     block, total = b"", 0
     while not stream.eof:
         fresh = b""

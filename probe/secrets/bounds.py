@@ -1,4 +1,4 @@
-"""How much unpacking one file may cause, and the words for a search that stopped short."""
+"""Limits how much unpacking one file may cause, and says why a search stopped short."""
 
 import time
 from collections.abc import Callable
@@ -24,7 +24,7 @@ class PastBound(Exception):
 
 
 class Bounds:
-    """What is left for one file, with all that is packed in it."""
+    """Counts the bytes, parts and time left for one file and all that is packed in it."""
 
     def __init__(self, size: int, deadline: float, check: Callable[[], None]) -> None:
         #: The first reason why some of the file was not searched.

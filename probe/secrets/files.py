@@ -1,4 +1,4 @@
-"""Searching one file for secrets, and whatever is packed in it, in bounded memory."""
+"""Searches one file, and whatever is packed in it, for secrets, in bounded memory."""
 
 import errno
 import math

@@ -1,4 +1,4 @@
-"""Locating secrets in a piece of text. No I/O, and no state between calls."""
+"""Locates secrets in a piece of text. It does no I/O, and keeps no state between calls."""
 
 import os
 import re
@@ -135,7 +135,7 @@ def blank(data: bytes, hits: Iterable[Hit], start: int, end: int) -> bytes:
 
 
 def _distinct(hits: list[Hit]) -> list[Hit]:
-    """One place may match in several ways. All are masked, and one names the secret."""
+    """Count overlapping hits of one secret once. All are kept, so that all are masked."""
     ends: dict[str | None, int] = {}
     distinct = []
     for hit in sorted(hits, key=lambda hit: hit.spans[0]):

@@ -1,4 +1,4 @@
-"""The spellings in which a secret is looked for."""
+"""Lists the spellings in which a secret is looked for, such as base64 and URL encoding."""
 
 import base64
 import json
@@ -29,9 +29,10 @@ def spellings(value: bytes) -> set[bytes]:
 
 
 def escapable(value: bytes) -> tuple[bytes, bytes] | None:
-    """A pattern for `value` with any of its punctuation escaped, since each encoder picks its own.
+    """Return the longest plain stretch of `value`, and a pattern for `value` with any escapes.
 
-    It comes after the value's longest plain stretch, without which it cannot match.
+    Each encoder picks its own punctuation to escape. The pattern cannot match without the stretch,
+    which is quicker to look for.
     """
     parts = re.split(r"([^A-Za-z0-9_.-])", value.decode(errors="ignore"))
     if len(parts) == 1:

@@ -1,4 +1,4 @@
-"""Reading forwards through bytes that arrive in chunks."""
+"""Reads forwards through bytes that arrive in chunks."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Joining the values that SQLite has split over pages, in a database or its write-ahead log.
+"""Joins the values that SQLite has split over pages, in a database or its write-ahead log.
 
 A row that does not fit its page goes on in a chain of overflow pages. The pages are read
 directly, as the "Database File Format" document describes them: the library would need a path,
@@ -81,7 +81,7 @@ class _Pages:
                 yield from self._chain(slot, slot, followed)
 
     def _chain(self, slot: int | None, origin: int, followed: bytearray) -> Iterator[bytes]:
-        """It ends after a page that was followed before, so that a loop does no harm."""
+        """Follow overflow pages. It stops at one that was followed before, in case of a loop."""
         while slot is not None:
             page = self._page(slot)
             yield page[4:]

@@ -1,4 +1,4 @@
-"""Scanning and masking a stream in bounded memory."""
+"""Scans and masks a stream in bounded memory."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator

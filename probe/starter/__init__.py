@@ -1,1 +1,1 @@
-"""The first plan that `init` writes, from a command or from an MCP client's configuration."""
+"""Writes a first plan for `init`, from a command or from an MCP client's configuration."""

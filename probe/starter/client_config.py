@@ -58,7 +58,7 @@ class Config(NamedTuple):
 
 
 def read(path: Path, here: str) -> Config:
-    """`here` is the working folder, which is the project for a user's own settings."""
+    """Read the servers in `path`. The working folder `here` is the project of user settings."""
     data, project = jsonio.read_bytes(path), _project_of(Path(here, path), here)
     try:
         document = config_text.parse(path, data)
@@ -104,7 +104,7 @@ def _per_project(document: dict[str, Any], here: str) -> Iterator[Server]:
 
 
 def _merged(shared: list[Server], per_project: Iterator[Server]) -> list[Server]:
-    """The current project's server takes the place of a shared one of its name."""
+    """Join both lists. The current project's server replaces a shared one of its name."""
     own = list(per_project)
     replaced = {server.name for server in own if not server.elsewhere}
     return [server for server in shared if server.name not in replaced] + own
@@ -252,7 +252,7 @@ def _text(where: str, key: str, value: Any) -> str:
 
 
 def _for_posix(words: list[str]) -> list[str]:
-    """A file saved on Windows starts `npx` as `cmd /c npx` or `npx.cmd`."""
+    """Turn the Windows spellings `cmd /c npx` and `npx.cmd` into plain `npx`."""
     if [word.lower() for word in words[:2]] in (["cmd", "/c"], ["cmd.exe", "/c"]):
         words = words[2:]
     return [re.sub(r"^([\w-]+)\.(cmd|exe)$", r"\1", word) for word in words[:1]] + words[1:]

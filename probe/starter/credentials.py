@@ -110,7 +110,7 @@ def in_word(word: str, before: str = "") -> list[Span]:
 
 
 def in_secret(name: str, value: str) -> list[Span]:
-    """A value that is named like a secret may still be a file's name, or have plain parts."""
+    """The parts to hide of a value named like a secret. A file's name, say, is not hidden."""
     if SWITCH.fullmatch(value):
         return []
     if _is_json(value):
@@ -183,7 +183,7 @@ def _suspects(word: str, script: bool = False) -> Iterator[Span]:
 
 
 def _named_values(word: str, script: bool) -> Iterator[Span]:
-    """As in `token=X`, `"apiKey": "X"`, `Authorization: Bearer X` or, in a script, `--key X`."""
+    """Find values after a secret's name: `token=X`, `"apiKey": "X"`, `Bearer X`, `--key X`."""
     at = 0
     while found := _NAMED.search(word, at):
         at = found.end()
@@ -235,7 +235,7 @@ def _is_mixed(word: str) -> bool:
 
 
 def _looks_random(word: str) -> bool:
-    """Names change between letters and digits, or into upper case, far less often than keys."""
+    """Whether it is a UUID, long hex, or switches case and digits more often than names do."""
     if _UUID.search(word) or re.search(r"(?i)[0-9a-f]{24}", word):
         return True
     return any(

@@ -14,7 +14,7 @@ from probe.starter import credentials, names, review
 from probe.starter.client_config import Server
 from probe.starter.credentials import GAP, Span
 from probe.starter.launchers import caution
-from probe.starter.ledger import Blank, Hidden, Ledger
+from probe.starter.ledger import Blank, Hidden, SecretsAndVars
 from probe.starter.references import Fixed, Input, Template, Variable
 
 _IN_ARGUMENTS = (
@@ -35,10 +35,10 @@ class Program(NamedTuple):
 
 
 class Draft:
-    """`project` is the folder that the plan belongs to, and `folder` where the plan will be."""
+    """A plan being written for the folder `project`. The plan's file will be in `folder`."""
 
     def __init__(self, project: str, folder: str, environ: Mapping[str, str]) -> None:
-        self.ledger = Ledger(environ)
+        self.ledger = SecretsAndVars(environ)
         self._project, self._folder, self._environ = project, folder, environ
 
     def learn(self, server: Server) -> None:
@@ -123,7 +123,7 @@ class Draft:
             yield self.ledger.hide("", text[start:end]) if span else text[start:end]
 
     def _fill(self, reference: Variable | Input | Fixed, secret: bool) -> Iterable[Piece]:
-        """`secret`: the text around the reference says that it stands for one."""
+        """Replace one reference. `secret` means that the text around it marks it as a secret."""
         if isinstance(reference, Fixed):
             return [reference]
         secret = secret or names.is_secret(reference.name)
@@ -179,7 +179,7 @@ class Draft:
         return re.sub(rf"(^|[=:]){re.escape(self._folder)}(?=/|:|$)", r"\1{plan_dir}", text)
 
     def _through_shell(self, words: list[list[Piece]], env: dict[str, str]) -> list[str]:
-        """No placeholder may put a secret into `command`, so add it to `env` for a shell."""
+        """Wrap the command in `sh`, which takes its secrets from `env`: `command` may hold none."""
         literals: list[str] = []
 
         def spell(piece: str | Hidden | Blank) -> str:
@@ -216,7 +216,7 @@ def _stretches(length: int, spans: list[Span]) -> Iterator[tuple[int, int, Span 
 
 
 def _is_secret_beside_a_gap(text: str, span: Span) -> bool:
-    """A separator, or the rest of a path, next to a reference is no part of the secret."""
+    """Whether text next to a reference is secret too, and not a separator or part of a path."""
     if span.guessed:
         return bool(credentials.in_value("", text)) and len(text.strip(":/@ ")) >= MIN_LENGTH
     return any(char.isalnum() for char in text)

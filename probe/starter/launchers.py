@@ -1,4 +1,4 @@
-"""Launchers that do not work in a fresh home without a network, and what to do instead."""
+"""Warns of launchers, such as `npx`, that cannot work in a run, and says what to do instead."""
 
 import os
 from collections.abc import Sequence

@@ -38,7 +38,7 @@ class Namer:
         return name
 
 
-class Ledger:
+class SecretsAndVars:
     def __init__(self, environ: Mapping[str, str]) -> None:
         #: Each secret, with the variable that supplies it, or None if a run makes it up.
         self.secrets: dict[str, str | None] = {}

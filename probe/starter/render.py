@@ -1,4 +1,4 @@
-"""The text of a first plan. Each commented key is valid once its `# ` is removed."""
+"""Writes the text of a first plan. Each commented key is valid once its `# ` is removed."""
 
 import textwrap
 from collections.abc import Iterator, Mapping, Sequence

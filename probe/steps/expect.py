@@ -1,4 +1,4 @@
-"""Comparing a result with a step's `expect`. No I/O."""
+"""Compares a result with a step's `expect`. It does no I/O."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -12,7 +12,7 @@ EXCERPT = 200
 
 
 def satisfied(expect: str | dict[str, Any] | None, texts: Iterable[str], value: Any = None) -> bool:
-    """Text must occur in one of `texts`; a table must be contained in `value` or in their JSON."""
+    """Whether the expected text is in `texts`, or the expected table in `value` or their JSON."""
     if expect is None:
         return True
     if isinstance(expect, str):
@@ -25,7 +25,7 @@ def satisfied(expect: str | dict[str, Any] | None, texts: Iterable[str], value: 
 
 
 def contains(actual: Any, wanted: Any) -> bool:
-    """A table may have more keys than wanted; a list must match item for item."""
+    """Whether `actual` matches. A table may have extra keys; a list must match item for item."""
     if isinstance(wanted, dict):
         return isinstance(actual, dict) and all(
             key in actual and contains(actual[key], item) for key, item in wanted.items()

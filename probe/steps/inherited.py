@@ -1,4 +1,4 @@
-"""The descriptors above 2 that the caller left open, and which of them a wrapped command gets.
+"""Decides which of the caller's open descriptors above 2 a wrapped command gets.
 
 Pipes, read-only files and copies of stdout or stderr are passed on. Anything else would let the
 command write where nobody looks. A parent often leaks such a descriptor by accident, so it is
@@ -32,7 +32,7 @@ class Inherited(NamedTuple):
 
 
 def survey(loaded: Loaded, key: Path | None) -> list[Inherited]:
-    """Python opens its own descriptors as not inheritable, so the others are the caller's."""
+    """Classify the caller's descriptors. Python's own are not inheritable, so they are skipped."""
     numbers = []
     for number in sorted(map(int, os.listdir("/dev/fd"))):
         with suppress(OSError):  # The listing's own descriptor is closed by now.

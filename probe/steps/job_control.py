@@ -1,4 +1,4 @@
-"""Stopping and continuing a wrapped command together with the run.
+"""Stops and continues a wrapped command together with the run, as for Ctrl-Z and `fg`.
 
 The command lives in a session of its own, which the caller's shell cannot reach. So a stop of the
 run is passed down to the command's processes, and a stop of the command is passed up to the run.
@@ -90,7 +90,7 @@ class JobControl:
         time.sleep(0.02)  # For their last output to reach the screen.
 
     def _stop(self) -> list[int]:
-        """Returns those that were running. A stopped job of a nested shell must stay stopped."""
+        """Stop the running processes and return them, so that only those are continued."""
         stopped: list[int] = []
         seen: set[int] = set()
         while fresh := [pid for pid in self.processes() if pid not in seen]:

@@ -1,4 +1,4 @@
-"""Passing keys from the caller's terminal to its stand-in, only while they are the command's.
+"""Passes keys from the caller's terminal to its stand-in, while the command wants them.
 
 While we hold the keyboard the real terminal is raw, and the stand-in edits and echoes. We never
 hold it in the background, and in the foreground only while the command wants keys, so that a
@@ -39,7 +39,7 @@ MAX_UNSENT = 1024 * 1024
 
 class Keyboard:
     def __init__(self, source: int, stand_in: StandIn, control: JobControl, loop: Loop) -> None:
-        """Takes over `source`, a descriptor of the real terminal."""
+        """`source` is a descriptor of the real terminal, and is closed with the keyboard."""
         self._source, self._stand_in = source, stand_in
         self._control, self._loop = control, loop
         self._lock = threading.RLock()
@@ -76,7 +76,7 @@ class Keyboard:
         return False
 
     def without_second_echo(self, text: bytes) -> bytes:
-        """Call this with each piece of the stand-in's output."""
+        """Remove from the stand-in's output the keys that the real terminal has echoed."""
         with self._lock:
             if self._unsent:
                 return text
@@ -129,7 +129,7 @@ class Keyboard:
             self.attend()
 
     def _receive(self) -> bool:
-        """Take what has been typed. Only Ctrl-C, where it is a signal, is the run's."""
+        """Read what has been typed. Ctrl-C, where it is a signal, goes to the run instead."""
         if not _readable(self._source):
             return False
         real, own = termios.tcgetattr(self._source), self._own_modes()

@@ -1,4 +1,4 @@
-"""Connecting one terminal of the caller to its stand-in: output, size and keys."""
+"""Connects one terminal of the caller to its stand-in: the output, the size and the keys."""
 
 import os
 import signal
@@ -19,13 +19,13 @@ class Screen:
     def __init__(
         self, real: int, numbers: Collection[int], control: JobControl, loop: Loop
     ) -> None:
-        """`numbers` are those under which the command gets the stand-in."""
+        """`numbers` are the descriptors, such as 1 and 2, at which the command gets it."""
         self._real, self._loop, self._undo = real, loop, ExitStack()
         self.stand_in = StandIn(real)
         self._undo.callback(self.stand_in.close)
         earlier = signal.signal(signal.SIGWINCH, lambda *_: self.stand_in.copy_size())
         self._undo.callback(signal.signal, signal.SIGWINCH, earlier)
-        #: With none, opening /dev/tty must fail, or a prompt would wait for ever.
+        #: Without a keyboard, opening /dev/tty must fail, or a prompt would wait for ever.
         self.keyboard: Keyboard | None = None
         if is_controlling(real) and (0 in numbers or not os.isatty(0)):
             source = os.open("/dev/tty", os.O_RDONLY | os.O_NONBLOCK)

@@ -1,4 +1,4 @@
-"""A read-only view of a stdin that could be written to, such as a socket."""
+"""Gives a wrapped command a read-only view of a stdin that is writable, such as a socket."""
 
 import fcntl
 import os
@@ -55,7 +55,7 @@ def _peek_at_file() -> bytes:
 
 @contextmanager
 def _through_pipe(peek: Callable[[], bytes]) -> Iterator[int]:
-    """`peek` gives the next piece of stdin and leaves it there."""
+    """Feed stdin through a pipe. `peek` returns its next piece without consuming it."""
     (reading, writing), (stop, stopper) = os.pipe(), os.pipe()
     if sys.platform == "linux":  # A pipe of one page is writable only while it is empty.
         fcntl.fcntl(writing, fcntl.F_SETPIPE_SZ, PAGE)

@@ -1,4 +1,4 @@
-"""The pseudo-terminal that a wrapped command gets in place of one of the caller's."""
+"""Makes the stand-in: the pseudo-terminal that a wrapped command gets in place of a real one."""
 
 import fcntl
 import os
@@ -14,7 +14,7 @@ Modes = list[Any]
 
 
 class StandIn:
-    """It keeps both ends open until `close`, so give away only copies of them."""
+    """A pseudo-terminal. It owns both ends until `close`, so give away only copies of them."""
 
     def __init__(self, real: int) -> None:
         self.real = real
@@ -47,7 +47,7 @@ class StandIn:
         return any(modes[at] != self._first_modes[at] for at in fields) or self.has_reader()
 
     def has_reader(self) -> bool:
-        """Linux lets one reader in at a time, so an empty read fails while another one waits."""
+        """Whether a read is waiting on it. Linux then fails a second, non-blocking read."""
         probe = os.open(self.path, os.O_RDONLY | os.O_NOCTTY | os.O_NONBLOCK)
         try:
             os.read(probe, 0)
@@ -74,7 +74,7 @@ def is_a_pagers(modes: Modes) -> bool:
 
 
 def in_foreground(terminal: int) -> bool:
-    """A terminal that is not our controlling one has no background."""
+    """Whether we are its foreground job, or it is not our controlling terminal at all."""
     try:
         return os.tcgetpgrp(terminal) == os.getpgrp()
     except OSError:

@@ -1,7 +1,7 @@
-"""Who is whose child, from one look at every process.
+"""Finds the descendants of a process, from one scan of every process.
 
-A look costs as much as there are processes, and each child's readiness asks for one on its own
-thread. So callers that wait together share a look, as long as it began after they asked.
+A scan costs as much as there are processes, and each child's readiness asks for one on its own
+thread. So callers that wait together share a scan, as long as it began after they asked.
 """
 
 import sys
@@ -20,7 +20,7 @@ _latest: tuple[int, Families] = (0, {})
 
 
 def descendants(ancestors: tuple[int, ...]) -> dict[int, float]:
-    """The start time of each, by pid."""
+    """The start time of each descendant, by pid."""
     families, found = _families(), {}
     pending = [(pid, 0.0) for pid in ancestors]
     while pending:
@@ -34,7 +34,7 @@ def descendants(ancestors: tuple[int, ...]) -> dict[int, float]:
 
 
 def origin(pid: int) -> tuple[int, float] | None:
-    """Its parent and its start time; None if it has gone."""
+    """A process's parent and start time; None if it has gone."""
     if sys.platform == "linux":
         with suppress(OSError, IndexError):
             fields = stat_fields(pid)

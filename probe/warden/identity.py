@@ -1,4 +1,4 @@
-"""What tells a file from any other that takes its name. Inode numbers alone are reused at once."""
+"""Tells a file from a later one of the same name. Inode numbers alone are reused at once."""
 
 import ctypes
 import os

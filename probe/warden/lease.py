@@ -1,4 +1,4 @@
-"""A run's private note of what it owns, so that someone else can clean up after it.
+"""Keeps a private list of what a run owns, so that someone else can clean up after it.
 
 It is a file of JSON lines in the store, named after the run. Runner and warden share a lock on
 it, so a lease that can be locked belongs to a run of which both are dead.
@@ -22,12 +22,12 @@ from probe.warden.identity import identify
 
 FOLDER = ".runs"
 
-#: A pid and its birth.
+#: A pid, and its `processes.birth`.
 Known = tuple[int, str | None]
 
 
-class Damaged(ValueError):
-    """The lease proves nothing."""
+class DamagedLease(ValueError):
+    """The lease cannot be read, or describes another run."""
 
 
 class Holdings(NamedTuple):
@@ -42,8 +42,8 @@ class Holdings(NamedTuple):
     keepers: list[Known]
     leaders: list[Known]
     #: Outside files that go with the run, each with its identity.
-    litter: list[tuple[str, str]]
-    #: The IPC objects that the run made: kind, handle, and the scope in which that means them.
+    outside_files: list[tuple[str, str]]
+    #: The IPC objects that the run made: kind, handle, and `ipc.scope()` at the time.
     ipc: Sequence[tuple[str, str, str]] = ()
 
 
@@ -57,7 +57,7 @@ class _Note(msgspec.Struct):
     owner: Known | None = None
     keeper: Known | None = None
     leader: Known | None = None
-    litter: tuple[str, str] | None = None
+    outside_file: tuple[str, str] | None = msgspec.field(default=None, name="litter")
     ipc: tuple[str, str, str] | None = None
 
 
@@ -129,7 +129,7 @@ class Lease:
             self.note(ipc=(kind, _pack(handle), ipc.scope()))
 
     def holdings(self) -> Holdings:
-        """Raises Damaged. A later note that cannot be read only proves less, so it is skipped."""
+        """Read the lease, skipping unreadable notes. Raises DamagedLease."""
         text = os.pread(self.descriptor, os.fstat(self.descriptor).st_size, 0)
         first, *lines = text.strip().split(b"\n")
         receipts, root = _read_head(first, self.path.name)
@@ -145,7 +145,7 @@ class Lease:
             [note.owner for note in notes if note.owner],
             [note.keeper for note in notes if note.keeper],
             [note.leader for note in notes if note.leader],
-            [(_unpack(note.litter[0]), note.litter[1]) for note in notes if note.litter],
+            [(_unpack(n.outside_file[0]), n.outside_file[1]) for n in notes if n.outside_file],
             [note.ipc for note in notes if note.ipc],
         )
 
@@ -161,12 +161,12 @@ def _read_head(line: bytes, run_id: str) -> tuple[list[Path], str | None]:
     try:
         head = msgspec.convert(orjson.loads(line), _Head)
     except ValueError:
-        raise Damaged("its first line cannot be read") from None
+        raise DamagedLease("its first line cannot be read") from None
     receipts, root = [Path(_unpack(p)) for p in head.receipts], head.root and _unpack(head.root)
     if not receipts or not receipts[0].name.endswith(f"-{run_id}.json"):
-        raise Damaged("it names another run's receipt")
+        raise DamagedLease("it names another run's receipt")
     if root is not None and not root.endswith(f"/{layout.root_name(run_id)}"):
-        raise Damaged("it names a folder that is not this run's root")
+        raise DamagedLease("it names a folder that is not this run's root")
     return receipts, root
 
 
@@ -176,5 +176,5 @@ def _pack(path: str | Path) -> str:
 
 def _unpack(text: str) -> str:
     if not text.startswith("/") or "\0" in text or max(text) > "\xff":
-        raise Damaged("it holds something else in place of a path")
+        raise DamagedLease("it holds something else in place of a path")
     return os.fsdecode(text.encode("latin-1"))

@@ -1,4 +1,4 @@
-"""Which TCP listeners belong to a job. They are known by inode, because ports get reused."""
+"""Finds the TCP listeners of a job. They are known by inode, because ports get reused."""
 
 import socket
 import sys

@@ -1,4 +1,4 @@
-"""How a run's processes are known once no keeper can vouch for them.
+"""Marks each process of a run, so that `gc` can find it after the warden has died.
 
 A process may clear its environment and leave its session, but it keeps its resource limits.
 Linux has ignored RLIMIT_LOCKS since 2.4.25, so that limit can carry a number made from the root.
@@ -26,7 +26,7 @@ def apply(root: str) -> None:
 
 
 def is_on(process: "Process", root: str) -> bool:
-    """Raises OSError or psutil.Error if the process has ended or is closed to us."""
+    """Whether a process has the mark. Raises OSError or psutil.Error if it cannot be read."""
     if sys.platform == "linux":
         with open(f"/proc/{process.pid}/limits", "rb") as limits:
             soft, _, rest = limits.read().partition(b"Max file locks")[2].strip().partition(b" ")

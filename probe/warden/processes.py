@@ -1,4 +1,4 @@
-"""Finding and ending processes. psutil is imported only when some process has to be looked for."""
+"""Finds and ends processes. It imports psutil only when some process has to be looked for."""
 
 import os
 import signal
@@ -18,7 +18,7 @@ TERM_GRACE, KILL_LIMIT = 0.5, 10.0
 
 
 def birth(pid: int) -> str | None:
-    """What tells a living process from any other that has had its pid; None if it is dead."""
+    """A process's start time, which tells it from others with its pid; None if it is dead."""
     if sys.platform == "linux":
         try:
             fields = [field.decode() for field in procfs.stat_fields(pid)]
@@ -35,12 +35,12 @@ def birth(pid: int) -> str | None:
 
 
 def alive(known: Iterable[tuple[int, str | None]]) -> list[int]:
-    """A recorded pid counts only while it has its recorded birth."""
+    """The pids whose process still has its recorded `birth`."""
     return [pid for pid, born in known if born and birth(pid) == born]
 
 
 def descends(pid: int, ancestor: int) -> bool | None:
-    """None if `pid` has ended, so that nobody can tell."""
+    """Whether `pid` is `ancestor` or below it; None if it has ended."""
     for _ in range(3):  # An ancestor may exit while we climb; its children then have a new one.
         step: int | None = pid
         while step and step != ancestor:
@@ -64,7 +64,7 @@ def descendants(*ancestors: int) -> list["Process"]:
 
 
 def marked(root: str) -> list["Process"]:
-    """Processes that were started with this root, for when no keeper can vouch for them."""
+    """The living processes that carry this root's mark, even if their keeper has died."""
     import psutil
 
     found = []

@@ -1,4 +1,4 @@
-"""Cleaning up from a lease alone, after the runner, the warden or both have died."""
+"""Cleans up from a lease alone, after the runner, the warden or both have died."""
 
 import base64
 import glob
@@ -59,8 +59,8 @@ def erase_root(holdings: Holdings) -> bool:
         for kind, handle, scope in holdings.ipc:
             if scope == ipc.scope():
                 ipc.remove(kind, os.fsdecode(handle.encode("latin-1", "replace")))
-    littered = [path for path, identity in holdings.litter if not _remove(path, identity)]
-    return _erase_own(holdings) and not littered
+    left = [path for path, identity in holdings.outside_files if not _remove(path, identity)]
+    return _erase_own(holdings) and not left
 
 
 def is_foreign(holdings: Holdings) -> bool:
@@ -128,7 +128,7 @@ def _read(data: bytes) -> Receipt:
 
 
 def _remove_stale_envelope(path: Path, data: bytes) -> None:
-    """An envelope is written before its receipt, so it may sign bytes that never arrived."""
+    """Remove an envelope that does not sign `data`. It is written before its receipt."""
     envelope = store.envelope_path(path)
     with suppress(FileNotFoundError):
         with suppress(ValueError, LookupError, TypeError):

@@ -1,4 +1,4 @@
-"""Going through a store's leases, and cleaning up after each run that nobody else will."""
+"""Goes through a store's leases, and cleans up after each run that has died."""
 
 import os
 import re
@@ -11,9 +11,9 @@ from typing import Literal
 import msgspec
 
 from probe.warden import processes, reclaim
-from probe.warden.lease import FOLDER, Damaged, Holdings, Lease
+from probe.warden.lease import FOLDER, DamagedLease, Holdings, Lease
 
-#: Seconds after which a lease that never got its name is no longer about to get it.
+#: Seconds after which a lease that still has its draft name counts as abandoned.
 DRAFT_AGE = 60
 
 
@@ -31,7 +31,7 @@ class Swept(msgspec.Struct, rename="camel"):
 
 
 def sweep(store: Path, dry: bool = False) -> Iterator[Swept]:
-    """Raises OSError if the store cannot be listed."""
+    """Clean up each dead run, and yield what became of every run. Raises OSError."""
     try:
         names = sorted(os.listdir(store / FOLDER))
     except FileNotFoundError:
@@ -57,7 +57,7 @@ def _visit(path: Path, dry: bool) -> Swept:
             if swept.outcome == "cleaned":
                 path.unlink()
             return swept
-    except (OSError, Damaged) as error:
+    except (OSError, DamagedLease) as error:
         why = error.strerror if isinstance(error, OSError) else error
         problem = f"the lease {path} cannot be used ({why}); clean up by hand, then delete it"
         return Swept(path.name, "left", problems=[problem])

@@ -1,4 +1,4 @@
-"""A Git bundle of the reviewed artifacts, a commit per round.
+"""Makes a Git bundle of the reviewed artifacts, with one commit for each round.
 
 It is made from the bytes that were reviewed, in a repository of its own: the agents' repository
 could hold hooks, and is never opened.
@@ -39,7 +39,7 @@ def build(scratch: Path, commits: Sequence[Commit]) -> bytes:
 
 
 def verify(scratch: Path, commits: Sequence[Commit]) -> None:
-    """A clone of `scratch/relay.bundle` must be sound, and hold exactly `commits`."""
+    """Check that a clone of `scratch/relay.bundle` is sound, and holds exactly `commits`."""
     _git(scratch, "clone", "--bare", "--template=", "relay.bundle", "clone")
     clone = "--git-dir=clone"
     _git(scratch, clone, "bundle", "verify", "relay.bundle")

@@ -1,4 +1,4 @@
-"""The order of a reviewed relay, as a state machine with no I/O.
+"""Keeps the steps of a reviewed relay in order, as a state machine with no I/O.
 
 Each round is produce, review, acknowledge. Only `acknowledge`, with the code of that round's
 artifact and review, leaves a round; whatever an agent says ends at a review that waits. A call
@@ -72,7 +72,7 @@ class Machine:
         self.state = "waiting"
 
     def acknowledge(self, typed: str, artifact: str, now: str) -> None:
-        """Raises InputError for a code that is not the waiting review's."""
+        """Accept the waiting review and move on. Raises InputError if the code is wrong."""
         if (code := self.code) is None:
             raise InputError(f"no review is waiting: the relay is {self.state}")
         if not same_code(typed, code):

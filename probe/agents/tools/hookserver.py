@@ -1,4 +1,4 @@
-"""The runner's end of an agent's hook: a Unix socket in the root that answers each call."""
+"""Answers an agent's hook, which asks about each tool call over a Unix socket in the root."""
 
 import socket
 import threading

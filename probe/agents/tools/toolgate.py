@@ -1,4 +1,4 @@
-"""The tool gate's rules, and the comparison of its decisions with the vendor's record. No I/O."""
+"""Allows or denies an agent's tool calls, and compares that with the vendor's record. No I/O."""
 
 import re
 import shlex
@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from probe.agents.vendors.record import Call
+from probe.agents.vendors.record import ToolCall
 from probe.plan.agent_keys import ToolRules
 
 #: Both vendors give their shell tool this name in a hook.
@@ -73,7 +73,7 @@ def _refusal(rules: ToolRules, tool: str, arguments: Any) -> str | None:
     return f"The plan allows only commands that start with: {', '.join(rules.commands)}."
 
 
-def reconcile(decisions: Sequence[Decision], calls: Sequence[Call], shell_starts: int) -> Tally:
+def reconcile(decisions: Sequence[Decision], calls: Sequence[ToolCall], shell_starts: int) -> Tally:
     """Compare one turn. `shell_starts` counts the commands that a second record saw start."""
     unspent = [decision.call_id for decision in decisions if decision.allowed]
     shell = {d.call_id for d in decisions if d.allowed and d.tool == SHELL}

@@ -1,4 +1,4 @@
-"""The adapter for Claude Code: its configuration, and readers of its stream and transcripts."""
+"""Configures Claude Code for a turn, and reads its output stream and its transcripts."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -7,7 +7,7 @@ from pathlib import Path
 import orjson
 
 from probe.agents.vendors.adapter import HOOK_EVENTS, HOOK_SECONDS, Setup, files_in
-from probe.agents.vendors.record import Account, Call, Row, Transcript, rows, text_of
+from probe.agents.vendors.record import Account, Row, ToolCall, Transcript, rows, text_of
 
 PROGRAM = "claude"
 PACKAGE = "@anthropic-ai/claude-code"
@@ -106,14 +106,14 @@ def transcripts(home: Path) -> list[Transcript]:
 
 
 def _is_prompt(row: Row) -> bool:
-    """Tool results, summaries and a subagent's task are user messages too."""
+    """Whether it is a real prompt. Tool results, summaries and subagent tasks look alike."""
     made = any(row.get(flag) for flag in ("isSidechain", "isMeta", "isCompactSummary"))
     return row.get("type") == "user" and not made and "toolUseResult" not in row
 
 
 def account(setup: Setup, output: Iterable[Row], record: Iterable[Row]) -> Account:
     result = Account()
-    calls: dict[str, Call] = {}
+    calls: dict[str, ToolCall] = {}
     answered, unchecked = set(), set()
     # Tools that the provider runs itself (`server_tool_use`, `mcp_tool_use`) pass no hook.
     hosted: dict[str, str] = {}
@@ -125,13 +125,13 @@ def account(setup: Setup, output: Iterable[Row], record: Iterable[Row]) -> Accou
                 unchecked.add(call)
             case {"type": "assistant", "message": {"content": list(blocks)}}:
                 uses = (block for block in blocks if block["type"] == "tool_use")
-                calls |= {use["id"]: Call(use["id"], use["name"], "ran") for use in uses}
+                calls |= {use["id"]: ToolCall(use["id"], use["name"], "ran") for use in uses}
                 hosted |= {b["id"]: b["name"] for b in blocks if b["type"].endswith("_tool_use")}
             case {"type": "user", "message": {"content": list(blocks)}}:
                 for block in (block for block in blocks if block["type"] == "tool_result"):
                     call = block["tool_use_id"]
                     answered.add(call)
-                    asked = calls.get(call, Call(call, "unknown", "ran"))
+                    asked = calls.get(call, ToolCall(call, "unknown", "ran"))
                     calls[call] = _settle(asked, block, row, call in unchecked)
             case {"type": "result"}:
                 # An interrupted turn exits with 0 as well.
@@ -139,7 +139,7 @@ def account(setup: Setup, output: Iterable[Row], record: Iterable[Row]) -> Accou
                 text = str(row.get("result") or row.get("errors") or "")
                 result.reply, result.error = (text, "") if result.completed else ("", text)
     result.calls = [call for call in calls.values() if result.completed or call.id in answered]
-    result.calls += (Call(call, tool, "ran") for call, tool in hosted.items())
+    result.calls += (ToolCall(call, tool, "ran") for call, tool in hosted.items())
     for row in record:
         if result.ambient is None:
             result.ambient = []
@@ -153,7 +153,7 @@ def account(setup: Setup, output: Iterable[Row], record: Iterable[Row]) -> Accou
     return result
 
 
-def _settle(call: Call, block: Row, row: Row, unchecked: bool) -> Call:
+def _settle(call: ToolCall, block: Row, row: Row, unchecked: bool) -> ToolCall:
     meta: Row = next((m for m in row.get("tool_result_meta", []) if m["id"] == call.id), {})
     if meta.get("refused_by") == "hook" or (unchecked and meta.get("non_execution_kind")):
         return replace(call, outcome="blocked")

@@ -1,4 +1,4 @@
-"""The adapter for Codex: its configuration, and readers of `exec --json` and of its rollouts."""
+"""Configures Codex for a turn, and reads its `exec --json` output and its rollout files."""
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -6,7 +6,7 @@ from typing import Any
 
 from probe.agents.tools.toolgate import REASON_LEAD
 from probe.agents.vendors.adapter import HOOK_EVENTS, HOOK_SECONDS, Setup, files_in
-from probe.agents.vendors.record import Account, Call, Row, Transcript, rows, text_of
+from probe.agents.vendors.record import Account, Row, ToolCall, Transcript, rows, text_of
 from probe.plan import toml_text
 
 PROGRAM = "codex"
@@ -158,22 +158,22 @@ def account(setup: Setup, output: Iterable[Row], record: Iterable[Row]) -> Accou
     return result
 
 
-def _calls(turn: list[Row]) -> list[Call]:
+def _calls(turn: list[Row]) -> list[ToolCall]:
     tools: dict[str, str] = {}
-    calls: dict[str, Call] = {}
+    calls: dict[str, ToolCall] = {}
     for payload in turn:
         match payload:
             case {"type": "function_call" | "custom_tool_call", "call_id": call, "name": name}:
                 space = payload.get("namespace") or "functions"
                 tools[call] = name if space == "functions" else f"{space}__{name}"
             case {"type": "item_completed", "item": {"type": kind, "id": call}} if kind in _ACTIONS:
-                calls[call] = Call(call, tools.get(call, kind), "ran")
+                calls[call] = ToolCall(call, tools.get(call, kind), "ran")
             case {"call_id": call, "output": output} if call not in calls:
                 tool, text = tools.get(call, "unknown"), text_of(output)
                 if text.startswith(_BLOCKED) or (tool in _UNGATED and _hook_failed(text)):
-                    calls[call] = Call(call, tool, "blocked")
+                    calls[call] = ToolCall(call, tool, "blocked")
                 elif tool not in _UNGATED:
-                    calls[call] = Call(
+                    calls[call] = ToolCall(
                         call, tool, "rejected" if text.startswith(_REJECTED) else "ran"
                     )
     return list(calls.values())
@@ -186,7 +186,7 @@ def _hook_failed(script_output: str) -> bool:
 
 
 def _read_world(result: Account, setup: Setup, world: Row) -> None:
-    """The rollout has no list of plugins or servers, only what the model was told of them."""
+    """Infer plugins and servers from what the model was told, as the rollout lists neither."""
     result.instructions = (world.get("agents_md") or {}).get("text") or ""
     told = {
         "an AGENTS.md": result.instructions.strip() not in ("", setup.context.strip()),

@@ -1,4 +1,4 @@
-"""What a vendor's own records say, in one form for every vendor. None means that they do not."""
+"""Holds what a vendor's records say, in one form for all vendors. None means they are silent."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -16,8 +16,8 @@ MAX_LINE = 64 * 1024 * 1024
 
 
 @dataclass(frozen=True)
-class Call:
-    """`blocked` is the hook's doing or its failure; `rejected` is the vendor's own refusal."""
+class ToolCall:
+    """One tool call. The hook, or its failure, makes it `blocked`; the vendor, `rejected`."""
 
     id: str
     tool: str
@@ -41,7 +41,7 @@ class Account:
     completed: bool = False
     reply: str = ""
     error: str = ""
-    calls: list[Call] = field(default_factory=list)
+    calls: list[ToolCall] = field(default_factory=list)
     shell_starts: int = 0
     version: str | None = None
     cwd: str | None = None
@@ -77,7 +77,7 @@ def rows(path: Path) -> Iterator[Row]:
 
 
 def text_of(content: Any) -> str:
-    """Both vendors give content as a string, or as blocks of which some have `text`."""
+    """The text of a message, which is a string or a list of blocks of which some have `text`."""
     if isinstance(content, str):
         return content
     return "\n".join(block["text"] for block in content or [] if "text" in block)

@@ -11,7 +11,7 @@ import pytest
 from probe.agents.tools import toolgate
 from probe.agents.tools.hookserver import HookServer
 from probe.agents.tools.toolgate import Decision, decide, reconcile, simple_words
-from probe.agents.vendors.record import Call
+from probe.agents.vendors.record import ToolCall
 from probe.plan.agent_keys import ToolRules
 from tests.support.needs import program
 
@@ -103,18 +103,18 @@ def test_tools_match_by_name(tool, arguments, allowed):
 
 
 YES, NO = Decision("a", "Bash", True, ""), Decision("b", "Bash", False, "")
-RAN = Call("a", "Bash", "ran")
+RAN = ToolCall("a", "Bash", "ran")
 
 
 @pytest.mark.parametrize(
     ("calls", "starts", "undecided", "unasked"),
     [
-        ([RAN, Call("b", "Bash", "blocked"), Call("c", "Typo", "rejected")], 1, [], 0),
-        ([RAN, Call("b", "Bash", "ran")], 2, ["Bash"], 0),
-        ([RAN, Call("c", "Read", "ran")], 1, ["Read"], 0),
+        ([RAN, ToolCall("b", "Bash", "blocked"), ToolCall("c", "Typo", "rejected")], 1, [], 0),
+        ([RAN, ToolCall("b", "Bash", "ran")], 2, ["Bash"], 0),
+        ([RAN, ToolCall("c", "Read", "ran")], 1, ["Read"], 0),
         ([RAN, RAN], 0, ["Bash"], 0),
         ([RAN], 2, ["Bash"], 0),
-        ([RAN, Call("c", "Bash", "blocked")], 1, [], 1),
+        ([RAN, ToolCall("c", "Bash", "blocked")], 1, [], 1),
     ],
 )
 def test_decisions_are_compared_with_the_record(calls, starts, undecided, unasked):

@@ -1,7 +1,7 @@
 import pytest
 
 from probe.genesis.oracle import Truth
-from probe.live.calls import Calls
+from probe.live.calls import CallLog
 from probe.live.deliverable import Evidence, field_name, of_outline
 from probe.live.review import assess
 from receipts.proof import TOOLS, Review
@@ -11,7 +11,7 @@ TRUTH = Truth(["Root", "Same", "Same", "Last"])
 
 def calls(**change):
     """The three calls, with the last one changed."""
-    made = Calls()
+    made = CallLog()
     for tool in TOOLS[:2]:
         made.note({"tool": tool, "caller": "outside", "success": True, "clientName": "early"})
     tree = {"tool": TOOLS[2], "caller": "outside", "success": True, "outlineSha256": TRUTH.sha256}
@@ -100,5 +100,5 @@ def test_the_client_is_the_one_that_read_the_tree():
 
 
 def test_the_digest_covers_the_deliverable_and_the_verdicts(right):
-    passed, failed = assess(right, TRUTH, calls()), assess(right, TRUTH, Calls())
+    passed, failed = assess(right, TRUTH, calls()), assess(right, TRUTH, CallLog())
     assert len({passed.sha256("a"), passed.sha256("b"), failed.sha256("a")}) == 3

@@ -14,7 +14,7 @@ from probe.root import layout
 from probe.runtime.ledger import draft
 from probe.warden import processes, reclaim
 from probe.warden.identity import identify
-from probe.warden.lease import FOLDER, Damaged, Holdings, Lease
+from probe.warden.lease import FOLDER, DamagedLease, Holdings, Lease
 from probe.warden.sweep import sweep
 from receipts import store
 from tests.support import plans
@@ -69,7 +69,7 @@ def full_disk(*_):
 )
 def test_a_lease_with_a_wrong_first_line_proves_nothing(world, receipts, root, complaint):
     lease = Lease.abandoned(write_lease(world, {"receipts": receipts, "root": root}))
-    with pytest.raises(Damaged, match=complaint):
+    with pytest.raises(DamagedLease, match=complaint):
         lease.holdings()
     lease.close()
 
@@ -111,8 +111,8 @@ def test_only_the_folder_that_the_run_made_is_reclaimed(world, monkeypatch):
 
 def test_an_outside_file_that_stays_is_not_reclaimed(world):
     folder = str(world.outside)
-    assert not reclaim.erase_root(holdings(litter=[(folder, identify(folder))]))
-    assert reclaim.erase_root(holdings(litter=[(f"{folder}/gone", "its identity")]))
+    assert not reclaim.erase_root(holdings(outside_files=[(folder, identify(folder))]))
+    assert reclaim.erase_root(holdings(outside_files=[(f"{folder}/gone", "its identity")]))
 
 
 def test_a_keeper_that_lives_on_leaves_the_termination_unproven(world, monkeypatch):
