@@ -1,1 +1,1 @@
-"""Programs that run inside the root. They import neither the runner nor the receipts."""
+"""Holds the programs that run inside the root. They import neither `probe` nor `receipts`."""

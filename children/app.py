@@ -1,4 +1,4 @@
-"""The embedded app: an App Worker on Neo's wire, with a fresh random tree for each run.
+"""Plays the embedded app: an App Worker on Neo's wire, with a fresh random tree for each run.
 
 Usage: python -m children.app BRIDGE_PORT
 """
@@ -23,7 +23,7 @@ Node = dict[str, Any]
 
 
 def grow(levels: int) -> Node:
-    """Every class name has a random part, so none can be known without reading the tree."""
+    """Make a random tree, whose class names cannot be known without reading it."""
     kind, mark = random.choice(KINDS), os.urandom(6).hex()
     node: Node = {"className": f"Embedded.{kind}.C{mark}", "id": f"{kind.lower()}-{mark}"}
     if levels > 1:
@@ -38,7 +38,7 @@ def find(node: Node, node_id: str) -> Node | None:
 
 
 def prune(node: Node, depth: int) -> Node:
-    """Depth 1 is the node alone; 0 and less never count down to it, and so mean no limit."""
+    """Cut a tree to `depth` levels. 1 is the node alone; 0 or less means no limit."""
     shown = {"className": node["className"], "id": node["id"]}
     if depth != 1 and "items" in node:
         shown["items"] = [prune(item, depth - 1) for item in node["items"]]

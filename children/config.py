@@ -1,4 +1,4 @@
-"""The one config of the bridge and the MCP server: defaults, then a file, then the environment."""
+"""Reads the bridge's and the MCP server's config: defaults, then a file, then the environment."""
 
 import os
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""An agent's PreToolUse hook: pass the call on stdin to the runner, and print its decision.
+"""Runs as an agent's PreToolUse hook: passes stdin to the runner, and prints its decision.
 
 Usage: hook.py SOCKET. Any error exits with 2, which both vendors read as a denial.
 """

@@ -1,4 +1,4 @@
-"""The client of the bridge's agent side, for the MCP server and for the runner's oracle."""
+"""Sends requests to the bridge's agent side, for the MCP server and for the runner's oracle."""
 
 import asyncio
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""A child's log file: one JSON object a line, in the folder that it attested."""
+"""Writes a child's log file, one JSON object a line, in the folder that it attested."""
 
 import os
 import time

@@ -1,4 +1,4 @@
-"""A child that does as its arguments say, for the conformance controls and the tests.
+"""Does what its arguments say, as the child of a conformance control or a test.
 
     python -m children.misbehave attest:logs=logs release touch:logs/a ready stay
 
@@ -86,12 +86,12 @@ class Actor:
                 file.write("touched\n")
 
     def symlink(self, pair: str) -> None:
-        """`NAME=TARGET`"""
+        """Make a symbolic link, given as `NAME=TARGET`."""
         name, target = pair.split("=", 1)
         os.symlink(target, name)
 
     def hardlink(self, pair: str) -> None:
-        """`NAME=EXISTING`"""
+        """Make a hard link, given as `NAME=EXISTING`."""
         name, existing = pair.split("=", 1)
         os.link(existing, name)
 
@@ -103,11 +103,11 @@ class Actor:
     # The network
 
     def listen(self, address: str) -> None:
-        """`HOST:PORT`; a free loopback port by default."""
+        """Listen on `HOST:PORT`; on a free loopback port by default."""
         self._listener = socket.create_server(_address(address or "127.0.0.1:0"))
 
     def connect(self, address: str) -> None:
-        """`HOST:PORT` or a socket's absolute path; its own listener by default."""
+        """Connect to `HOST:PORT` or a socket's absolute path; to its own listener by default."""
         if address.startswith("/"):
             with socket.socket(socket.AF_UNIX) as end:
                 end.connect(address)

@@ -1,4 +1,4 @@
-"""The profile `local-readonly-probe`: its three reads, their arguments, and a tree's outline."""
+"""Defines the profile `local-readonly-probe`: three tools, their arguments, a tree's outline."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The static server of Neo's BigData example.
+"""Serves the static files of Neo's BigData example.
 
 Usage: python -m children.web NEO_FOLDER PORT BRIDGE_PORT
 """

@@ -1,1 +1,1 @@
-"""The public record of a run: its model, its store, and the tools that read it."""
+"""Defines, stores and checks the receipt, which is the public record of a run."""

@@ -1,4 +1,4 @@
-"""What a sound receipt shows, by which evidence, and what it leaves open. In words, with no I/O."""
+"""Puts into words what a sound receipt proves, by which evidence, and what it leaves open."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple

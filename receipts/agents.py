@@ -1,4 +1,4 @@
-"""The parts of a receipt that a plan with agents or credential custody adds."""
+"""Defines and checks the parts of a receipt that a plan with agents or providers adds."""
 
 from collections.abc import Iterator
 from itertools import pairwise

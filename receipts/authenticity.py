@@ -1,4 +1,4 @@
-"""What can be said about who issued a receipt. It is separate from soundness and from status."""
+"""Names the outcomes of checking who issued a receipt. Soundness and status are separate."""
 
 from enum import StrEnum
 

@@ -1,4 +1,4 @@
-"""The store's receipts, newest first, found without opening more files than are asked for."""
+"""Lists the store's receipts, newest first, without opening more files than are asked for."""
 
 import hashlib
 import os
@@ -38,7 +38,7 @@ def find(folder: Path, prefix: str) -> list[str]:
 
 
 def read(folder: Path, name: str) -> reading.Document:
-    """Opening a pipe or a device that strayed into the store could block for ever."""
+    """Read one receipt. A pipe or device is refused, since opening it could block for ever."""
     if not os.path.isfile(folder / name):
         raise InputError(f"{folder / name} is not a regular file")
     return reading.read(folder / name)
@@ -85,7 +85,7 @@ def _keyed_by_content(folder: Path, names: list[str]) -> list[tuple[str, str]]:
 
 
 def _key(folder: Path, name: str) -> str:
-    """A file that gives no time sorts first, where `list` will show that it is damaged."""
+    """A file's sort key. One with no time comes first, so that `list` shows it as damaged."""
     with suppress(InputError):
         content = read(folder, name).content
         started, run_id = content.get("startedAt"), content.get("runId")

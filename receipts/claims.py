@@ -1,4 +1,4 @@
-"""The one table of what a run can prove, and of what it never checks.
+"""Lists what a run can prove, and what it never checks.
 
 The summary, `receipts show`, the reports and guides/evidence.md all take their words from it.
 """

@@ -1,4 +1,4 @@
-"""The closed vocabulary of a receipt: phases, and failure codes with their fixed wording."""
+"""Defines a receipt's phases, and its failure codes with their fixed wording."""
 
 from enum import StrEnum
 

@@ -1,4 +1,4 @@
-"""Whether the parts of a well-formed receipt agree. Each summary field is derived again here."""
+"""Checks that the parts of a well-formed receipt agree, deriving each summary field again."""
 
 from collections.abc import Iterator
 

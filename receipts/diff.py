@@ -1,4 +1,4 @@
-"""What differs between two receipts, with list items matched by identity, not by position."""
+"""Finds what differs between two receipts. List items are matched by identity, not position."""
 
 import hashlib
 from collections import Counter
@@ -37,7 +37,7 @@ class Change(NamedTuple):
 
 
 def changes(a: JsonObject, b: JsonObject, *, everything: bool = False) -> list[Change]:
-    """Unless `everything` is asked for, leave out what differs between any two runs."""
+    """The differences. Without `everything`, omit those that any two runs have, like ids."""
     left, right = (_comparable(content, "", everything) for content in (a, b))
     if not everything and a.get("app") == b.get("app") == "embedded":
         # That app draws a fresh tree for each run.

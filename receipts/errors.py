@@ -1,4 +1,4 @@
-"""The one error that a person is meant to read."""
+"""Defines the one error whose message a person is meant to read."""
 
 
 class InputError(Exception):

@@ -1,4 +1,4 @@
-"""A folder of kept files against the receipt that binds them."""
+"""Compares a folder of kept files with the sizes and digests in their receipt."""
 
 import hashlib
 import os

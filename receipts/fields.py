@@ -1,4 +1,4 @@
-"""The only kinds of text that a receipt can hold."""
+"""Defines the only kinds of text that a receipt can hold."""
 
 import re
 from datetime import UTC, datetime
@@ -43,7 +43,7 @@ def now() -> str:
 
 
 def parse_time(text: str) -> datetime | None:
-    """None for what has a time's shape but is no time, such as a 13th month."""
+    """Parse a time. None if it only has the shape of one, such as a 13th month."""
     try:
         return datetime.fromisoformat(text)
     except ValueError:

@@ -1,4 +1,4 @@
-"""The user's own folders for state and caches."""
+"""Finds the user's own folders for state and caches."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -8,7 +8,7 @@ from receipts.errors import InputError
 
 
 def user_folder(kind: Literal["state", "cache"], otherwise: str = "") -> Path:
-    """Raises InputError for a user with no home. `otherwise` names a variable that does as well."""
+    """The folder of this kind. With no home, InputError says to set HOME or `otherwise`."""
     import platformdirs
 
     with suppress(RuntimeError):

@@ -1,4 +1,4 @@
-"""The one reader of JSON from outside: bounded, strict, and tolerant of how editors save."""
+"""Reads JSON from outside: within limits, strictly, and however an editor has encoded it."""
 
 import codecs
 import re

@@ -1,4 +1,4 @@
-"""Ed25519 keys as PEM files: PKCS #8 for the private key, SPKI for the public one."""
+"""Makes and loads Ed25519 keys as PEM files: PKCS #8 if private, SPKI if public."""
 
 import hashlib
 import os

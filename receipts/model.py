@@ -1,4 +1,4 @@
-"""The receipt. Every field is an enum, a number, a digest or a checked name."""
+"""Defines the receipt. Every field is an enum, a number, a digest or a checked name."""
 
 from typing import Any, Literal
 

@@ -1,4 +1,4 @@
-"""Receipts of the original Genesis runner, which has no phases, children or findings."""
+"""Checks receipts of the original Genesis runner, which have no phases, children or findings."""
 
 from collections.abc import Iterator
 from typing import Any, Literal
@@ -22,7 +22,7 @@ LIMITS_NOTE = (
 
 
 class _Part(msgspec.Struct, rename="camel", kw_only=True):
-    """That runner's keys changed between its versions, so unknown ones are let through."""
+    """Base of every part. It allows unknown keys, since that runner's versions differ."""
 
 
 class Failure(_Part):
@@ -97,7 +97,7 @@ def contradictions(receipt: Original) -> Iterator[str]:
 
 
 def _success_lacks(receipt: Original) -> Iterator[str]:
-    """On POSIX that runner leaves listenerClosureVerified unset, so it is not asked for."""
+    """What a success lacks. On POSIX that runner never sets listenerClosureVerified."""
     flags = receipt.diagnostics
     if not flags.termination_verified:
         yield "terminationVerified is not true"

@@ -1,4 +1,4 @@
-"""Text that must never be published, recognised by its shape. Nothing here repeats such text."""
+"""Recognises by its shape text that must never be published. No message here repeats it."""
 
 import re
 from collections.abc import Iterator
@@ -74,7 +74,7 @@ def label(key: str) -> str:
 
 
 def _looks_random(word: str) -> bool:
-    """Base64 of random bytes changes case at most steps; a digest or an identifier does not.
+    """Whether it changes case at most steps, as random base64 does and a digest does not.
 
     An identifier made of short words changes case often too, but those words have vowels.
     """

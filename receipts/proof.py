@@ -1,4 +1,4 @@
-"""The parts of a receipt that a rehearsal or a live run adds, and the rules that tie them."""
+"""Defines and checks the parts of a receipt that a rehearsal or a live run adds."""
 
 import hashlib
 

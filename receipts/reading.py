@@ -1,4 +1,4 @@
-"""Find the receipt in a file: ours or the original runner's, alone or in an event stream."""
+"""Finds the receipt in a file: ours or the original runner's, alone or in an event stream."""
 
 import re
 from dataclasses import dataclass, field
@@ -42,7 +42,7 @@ def read(path: Path) -> Document:
 
 
 def parse(data: bytes) -> Document:
-    """Raises InputError for what is no receipt."""
+    """Find the receipt in a file's bytes. Raises InputError if there is none."""
     text = jsonio.decode_text(data)
     if fenced := _FENCED.fullmatch(text.strip()):
         text = fenced[1]
@@ -70,7 +70,7 @@ def _is_stream(text: str) -> bool:
 
 
 def _events(text: str) -> list[JsonObject]:
-    """A captured stdout also holds a launcher's banner, and prompts that end in no newline."""
+    """The events in a captured stdout, without any launcher's banner or prompt around them."""
     events = []
     for number, line in enumerate(text.split("\n"), 1):
         if _EVENT_TYPE.search(line):

@@ -1,4 +1,4 @@
-"""The oracle's commitment against its reveal, in a receipt and in the events around it."""
+"""Checks the revealed oracle against its commitment, in a receipt and in the events around it."""
 
 from collections.abc import Iterator
 
@@ -38,7 +38,7 @@ def oracle_faults(oracle: Oracle) -> Iterator[str]:
 
 
 def stream_faults(events: list[JsonObject], oracle: Oracle | None) -> Iterator[str]:
-    """An excerpt may lack events, but those present come once, in order, and agree."""
+    """Check that the events come once, in order, and agree. An excerpt may lack some."""
     order = [_COMMITMENT_EVENT, _REVEAL_EVENT, RECEIPT_EVENT]
     kinds = [event.get("type") for event in events if event.get("type") in order]
     if kinds != [kind for kind in order if kind in kinds]:
@@ -54,7 +54,7 @@ def stream_faults(events: list[JsonObject], oracle: Oracle | None) -> Iterator[s
 
 
 def _is_canonical(text: str) -> bool:
-    """This is the one field of free text, so it may hold an oracle and nothing else."""
+    """Whether it is an oracle and nothing more, since this is the one field of free text."""
     try:
         answer = msgspec.convert(orjson.loads(text), _Answer)
     except ValueError:

@@ -1,4 +1,4 @@
-"""The shape of a receipt, as a check and as JSON Schema."""
+"""Checks the shape of a receipt, and describes it as JSON Schema."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -81,7 +81,7 @@ def _absent(prefix: str, part: object, kind: str) -> list[str]:
 
 
 def _field_faults(content: JsonObject) -> Iterator[str]:
-    """msgspec stops at its first fault, so each key is tried alone in an otherwise valid draft."""
+    """Find every faulty key by trying each alone, since msgspec stops at its first fault."""
     draft = {
         "runId": "0" * 32,
         "plan": {"name": "-", "sha256": "0" * 64},

@@ -1,4 +1,4 @@
-"""A receipt's signature: a DSSE envelope around an in-toto Statement about the receipt file."""
+"""Signs a receipt file and checks the signature: an in-toto Statement in a DSSE envelope."""
 
 import base64
 import hashlib

@@ -1,4 +1,4 @@
-"""Where receipts live, and how each is written: whole, or not at all."""
+"""Says where receipts live, and writes each one whole or not at all."""
 
 import os
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""The summary fields of a receipt, derived from its evidence. No I/O."""
+"""Derives the summary fields of a receipt from its evidence. It does no I/O."""
 
 from receipts.codes import ISOLATION_FAULTS, Code, Phase
 from receipts.model import Error, Finding, Outcome, Receipt, Status

@@ -1,4 +1,4 @@
-"""Whether a receipt is sound: well formed, consistent and free of private text. No I/O.
+"""Checks that a receipt is sound: well formed, consistent and free of private text. No I/O.
 
 Soundness says nothing about who wrote a receipt, or whether its run succeeded.
 """
@@ -44,7 +44,7 @@ def problems(receipt_bytes: bytes) -> list[str]:
 
 
 def examine(document: Document) -> Examined:
-    """Raises InputError for a receipt that only a later release can judge."""
+    """Check a receipt. Raises InputError for one that only a later release can judge."""
     receipt: Receipt | Original | None
     if document.original:
         receipt, fault = schema.typed(document.content, Original)

@@ -1,3 +1,3 @@
-"""The release number, for the package and for every receipt."""
+"""Holds the release number, for the package and for every receipt."""
 
 VERSION = "0.2.0"

@@ -1,1 +1,1 @@
-"""The WebSocket bridge between App Workers and agents. It attests the role `logs`."""
+"""Bridges App Workers and agents over WebSockets. It attests the role `logs`."""

@@ -1,4 +1,4 @@
-"""Attest, listen, and only then import what serving needs."""
+"""Starts the bridge. It attests and listens first, and only then imports what serving needs."""
 
 import socket
 

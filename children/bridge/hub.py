@@ -1,4 +1,4 @@
-"""The bridge's two sides.
+"""Serves the bridge's two sides: App Workers, and the agents that read their trees.
 
 A worker also obeys methods that patch code, so no agent's message is passed on: the bridge
 builds the one request that it ever sends from checked arguments.

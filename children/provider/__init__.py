@@ -1,1 +1,1 @@
-"""A scripted model behind the streaming wires of both vendors, for rehearsals at no cost."""
+"""Plays a scripted model behind both vendors' streaming APIs, for rehearsals at no cost."""

@@ -1,4 +1,4 @@
-"""Serve a script on loopback: `python -m children.provider SCRIPT.json KEY_SHA256 [PORT]`.
+"""Serves a script on loopback: `python -m children.provider SCRIPT.json KEY_SHA256 [PORT]`.
 
 It gets only the key's digest, so that it can demand the real key without that entering the root.
 """

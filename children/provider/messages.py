@@ -1,4 +1,4 @@
-"""The Messages wire, which Claude Code speaks."""
+"""Reads requests and writes replies in the Messages API, which Claude Code speaks."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""The Responses wire, which Codex speaks."""
+"""Reads requests and writes replies in the Responses API, which Codex speaks."""
 
 from typing import Any
 

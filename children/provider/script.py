@@ -1,4 +1,4 @@
-"""Choose the scripted model's next move. No I/O, and nothing of either wire."""
+"""Chooses the scripted model's next move. It does no I/O, and knows neither vendor's API."""
 
 import re
 import secrets
@@ -30,7 +30,7 @@ class Move:
 
 
 class Script:
-    """Each reply answers one prompt. A request that is sent again gets the same move."""
+    """The plan's replies, one for each prompt. A repeated request gets the same move."""
 
     def __init__(self, replies: list[dict[str, Any]]) -> None:
         self._replies = replies
@@ -65,7 +65,7 @@ class Script:
 
 
 def text_of(content: Any) -> str:
-    """Both wires give content as a string, or as blocks of which some have `text`."""
+    """The text of a message, which is a string or a list of blocks of which some have `text`."""
     if isinstance(content, str):
         return content
     return "\n".join(block["text"] for block in content or [] if "text" in block)

@@ -1,1 +1,1 @@
-"""The MCP server of the profile. It attests the roles `database` and `logs`."""
+"""Serves the profile's tools over MCP. It attests the roles `database` and `logs`."""

@@ -1,4 +1,4 @@
-"""Attest, and only then import the SDK, which takes about a second."""
+"""Starts the MCP server. It attests before it imports the SDK, which takes about a second."""
 
 import gc
 

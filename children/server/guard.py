@@ -1,4 +1,4 @@
-"""Who may reach the MCP endpoint. The SDK's own checks admit any loopback origin and port."""
+"""Checks each request's host, origin and bearer. The SDK would admit any loopback origin."""
 
 import hmac
 from collections.abc import Mapping

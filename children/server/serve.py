@@ -1,4 +1,4 @@
-"""Serve the tools over Streamable HTTP on loopback."""
+"""Serves the tools over Streamable HTTP on loopback."""
 
 import asyncio
 import os
@@ -23,7 +23,7 @@ class HttpServer(uvicorn.Server):
     telemetry: Telemetry
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
-        """Only the database needs closing. uvicorn would wait for every client's open stream."""
+        """Close the database and exit at once. uvicorn would wait for every open stream."""
         try:
             self.telemetry.close()
         finally:

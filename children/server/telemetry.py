@@ -1,4 +1,4 @@
-"""One SQLite row for each tool call. Arguments and results are never stored."""
+"""Records one SQLite row for each tool call. Arguments and results are never stored."""
 
 import os
 import sqlite3

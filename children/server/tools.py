@@ -1,4 +1,4 @@
-"""The profile's three tools, answered through the bridge and reported call by call."""
+"""Answers the profile's three tools through the bridge, and reports each call to the runner."""
 
 import hashlib
 import time
@@ -92,7 +92,7 @@ class Tools:
     def _report(
         self, context: Context, tool: str, result: dict[str, Any] | None, seconds: float
     ) -> None:
-        """Runs before the reply, so the runner knows of every call whose answer a client has."""
+        """Record a call before its reply, so the runner knows of every answer a client has."""
         assert context.request
         caller, success = context.request.scope[CALLER], result is not None
         self._telemetry.record(tool, caller, success, seconds)

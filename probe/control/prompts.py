@@ -10,7 +10,7 @@ STDIN, STDERR = 0, 2
 
 
 class Prompts:
-    """Asks and reads while `active`: the operator can see and type. Then stop watching it."""
+    """Questions on stdin. Watch it only while `active`: the operator can see and type."""
 
     def __init__(self) -> None:
         self.active = os.isatty(STDIN) and os.isatty(STDERR) and _in_foreground()

@@ -1,4 +1,4 @@
-"""Address classification: what a listen, connect or send means. No I/O."""
+"""Decides what a listen, connect or send means. It does no I/O."""
 
 import errno
 from collections.abc import Iterable
@@ -78,7 +78,7 @@ def matches(pattern: str, address: Address) -> bool:
 
 
 def is_local(address: Address) -> bool:
-    """Linux treats a connection to the wildcard address as one to loopback."""
+    """Whether it is on this machine. Linux sends the wildcard address to loopback."""
     if address.family != "ip":
         return address.family == "unix"
     ip = parse_ip(address.host)
@@ -106,7 +106,7 @@ def holder_of(address: Address, bound: Iterable[tuple[str, int, bool]]) -> Holde
 def judge_listen(
     address: Address, gate_open: bool, permits: Iterable[Permit], owner: str
 ) -> Verdict:
-    """A Unix socket's path was judged as a write when it was bound."""
+    """Judge a listen. A Unix socket's path was already judged, as a write, when it was bound."""
     if not gate_open:
         return _finding(Code.NETWORK_BEFORE_GATE, address)
     if address.family == "unix" or (address.family == "ip" and parse_ip(address.host).is_loopback):
@@ -120,7 +120,7 @@ def judge_listen(
 def judge_reach(
     address: Address, holder: Holder, silent: bool, gate_open: bool, permits: Iterable[Permit]
 ) -> Verdict:
-    """For a connect or a send. `silent` is a datagram connect, which itself sends nothing."""
+    """Judge a connect or a send. `silent` is a datagram connect, which itself sends nothing."""
     local = is_local(address)
     if gate_open and local and holder == "run":
         return PROCEED

@@ -103,7 +103,7 @@ class Leaks:
                 os.close(file.descriptor)
 
     def _open(self, call: Call, path: str, handle: str) -> _File | None:
-        """Open a file to search it, if it is regular. That could disturb a pipe or device."""
+        """Open a regular file to search it. Opening a pipe or a device could disturb it."""
         try:
             status = os.stat(handle, follow_symlinks=handle != path)
             if not stat.S_ISREG(status.st_mode):

@@ -1,4 +1,4 @@
-"""Path classification: what a call on resolved paths means. No I/O.
+"""Decides what a call on resolved paths means. It does no I/O.
 
 A write that Landlock covers is recorded and then left to Landlock, so the denial never rests on
 our reading of the child's memory. Landlock does not cover metadata or reads; those end here.
@@ -60,7 +60,7 @@ def judge_read(rules: PathRules, target: Target) -> Verdict:
 
 
 def judge_change(rules: PathRules, target: Target, change: Change, command_line: str) -> Verdict:
-    """For a call that could change `target`."""
+    """Judge a call that could change `target`."""
     changed = posixpath.dirname(target.path) if change == "entry" else target.path
     if target.state == "anonymous":
         return PROCEED
@@ -81,7 +81,7 @@ def judge_change(rules: PathRules, target: Target, change: Change, command_line:
 def when_futile(
     rules: PathRules, verdict: Verdict, futile: int, target: Target, creates: bool
 ) -> Verdict:
-    """For a call that can change nothing here, and would otherwise get `verdict`.
+    """Soften `verdict` for a futile call: one that fails anyway, with the errno `futile`.
 
     It ends with its usual error. If only a missing folder keeps it from creating something
     outside, it would succeed on another machine, which is worth a warning.
@@ -145,7 +145,7 @@ def futile_move(source: Target, destination: Target, replaces: bool) -> int | No
 
 
 def _judge_twin(rules: PathRules, path: str) -> Verdict:
-    """The call runs, since it stays in the root. With the real home it would not have."""
+    """Warn of a protected path's twin in the root's home. The call may run: it is inside."""
     for twin, original in rules.twins:
         if within(path, twin):
             real = original + path.removeprefix(twin)

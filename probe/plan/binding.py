@@ -1,4 +1,4 @@
-"""A plan on this machine: its real paths and supplied secrets, checked before anything starts."""
+"""Resolves and checks a plan's paths and secrets on this machine, before anything starts."""
 
 import os
 from collections.abc import Iterable

@@ -1,4 +1,4 @@
-"""Reading a plan file, and compiling `run -- COMMAND` to a plan."""
+"""Reads a plan file, or compiles `run -- COMMAND` to a plan."""
 
 import hashlib
 import os
@@ -30,7 +30,7 @@ def load(
     allow_remote: bool | None = None,
     overrides: Overrides = NO_OVERRIDES,
 ) -> Loaded:
-    """With `sha256`, any other content is refused.
+    """Read and check a plan file. With `sha256`, any other content is refused.
 
     `variables` are the values that a verb gives its own bundled plan.
     """

@@ -1,4 +1,4 @@
-"""The keys of a plan. The JSON Schema and the reference are generated from these types."""
+"""Defines the keys of a plan. The JSON Schema and the reference are generated from them."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, get_args

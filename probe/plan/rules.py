@@ -1,4 +1,4 @@
-"""The rules that hold between a plan's keys. No I/O."""
+"""Checks the rules that hold between a plan's keys. It does no I/O."""
 
 import graphlib
 import re
@@ -257,7 +257,7 @@ def _files(plan: Plan, known: set[str]) -> None:
 
 
 def _published_names(plan: Plan) -> None:
-    """A verifier cannot tell a name that looks like a credential from a leaked one."""
+    """Refuse a name that looks like a credential: a verifier would take it for a leak."""
     names = {
         "`name`": [plan.name],
         "a child's or step's name": list(plan.actors),

@@ -57,6 +57,7 @@ class _Note(msgspec.Struct):
     owner: Known | None = None
     keeper: Known | None = None
     leader: Known | None = None
+    #: Release 0.1 wrote this key as `litter`, and `gc` must still read its leases.
     outside_file: tuple[str, str] | None = msgspec.field(default=None, name="litter")
     ipc: tuple[str, str, str] | None = None
 

@@ -1,4 +1,4 @@
-"""Policies: pure functions from evidence to a decision. A missing or wrong-typed value fails."""
+"""Decides by a named policy whether to accept evidence. A missing or wrong-typed value fails."""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""Promote a run that the kernel showed to stay inside its root."""
+"""Accepts a run that the kernel showed to stay inside its root."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -27,7 +27,7 @@ class Demands:
 def decide(
     examined: Examined, demands: Demands, authenticity: Authenticity | None, now: datetime
 ) -> Decision:
-    """`authenticity` is the outcome of checking the demanded key, or None without one."""
+    """Apply the policy. `authenticity` is the outcome of the key check; None without a key."""
     unmet = [f"sound: {problem}" for problem in examined.problems]
     if authenticity not in (None, Authenticity.VERIFIED):
         unmet.append(f"signed: {authenticity.explanation}")

@@ -1,4 +1,4 @@
-"""Promote an automated terminal-agent turn that was visible and interruptible in the same TUI.
+"""Accepts an automated terminal-agent turn that was visible and interruptible in the same TUI.
 
 The fixture format and the decisions are those of LoopX (huangruiteng/loopx).
 """

@@ -1,1 +1,1 @@
-"""Receipts for people and for CI. One view feeds every format, and its text stays text."""
+"""Shows receipts to people and to CI. Every format starts from one view, and escapes its text."""

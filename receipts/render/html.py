@@ -1,4 +1,4 @@
-"""A report as one HTML page that loads nothing and runs no script."""
+"""Writes a report as one HTML page that loads nothing and runs no script."""
 
 from collections.abc import Sequence
 from importlib import resources
@@ -74,5 +74,5 @@ def timeline(receipt: Receipt) -> tuple[list[Bar], list[Bar]]:
 
 
 def _as_text(value: object) -> object:
-    """Escaping stops markup, but not a control character or a right-to-left override."""
+    """Spell out control characters and right-to-left overrides, which HTML escaping keeps."""
     return words.plain(value) if isinstance(value, str) and not isinstance(value, Markup) else value

@@ -1,4 +1,4 @@
-"""A report in JUnit XML. Nothing is ever `skipped`, because CI would show that as a pass."""
+"""Writes a report in JUnit XML. Nothing is `skipped`, because CI would show that as a pass."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

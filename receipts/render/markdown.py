@@ -1,4 +1,4 @@
-"""A report in GitHub-flavoured Markdown, for a job summary or a pull request."""
+"""Writes a report in GitHub-flavoured Markdown, for a job summary or a pull request."""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,4 +1,4 @@
-"""A receipt's details as tables of text, the same in every format."""
+"""Lays out a receipt's details as tables of text, the same for every format."""
 
 from collections.abc import Iterator
 from typing import NamedTuple

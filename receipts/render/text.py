@@ -1,4 +1,4 @@
-"""A receipt on a terminal. Every character from a receipt passes through `plain`."""
+"""Shows a receipt on a terminal, with every unprintable character in it spelled out."""
 
 import textwrap
 from collections.abc import Iterable, Iterator, Sequence

@@ -1,4 +1,4 @@
-"""Everything that a format shows of one receipt. An unsound receipt proves nothing here."""
+"""Gathers all that a format shows of one receipt. An unsound one is shown to prove nothing."""
 
 from dataclasses import dataclass, field
 
@@ -56,7 +56,7 @@ class View:
 
 
 def build(examined: Examined, source: str, signed: bool = False) -> View:
-    """`signed`: an envelope lies beside it, whether or not that would verify."""
+    """Make the view. `signed` means that an envelope lies beside it, even a wrong one."""
     receipt = examined.receipt
     if receipt is None:
         raise InputError(

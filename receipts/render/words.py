@@ -1,4 +1,4 @@
-"""Values as a person reads them."""
+"""Formats times, flags and verdicts as a person reads them."""
 
 
 def plain(text: str) -> str:
