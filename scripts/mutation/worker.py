@@ -109,7 +109,10 @@ def _outcome_of(error: BaseException) -> str:
     late = isinstance(error, subprocess.TimeoutExpired | TimeoutError)
     if late or frame.f_code.co_name == WAITING:
         return "timed out"
-    asserted = isinstance(error, AssertionError) and SWITCH not in frame.f_globals
+    # In a test, `(problem,) = problems` asserts that there is exactly one.
+    counted = isinstance(error, ValueError) and "values to unpack" in str(error)
+    counted &= frame.f_code.co_name.startswith("test_")
+    asserted = counted or (isinstance(error, AssertionError) and SWITCH not in frame.f_globals)
     return "failed" if asserted or isinstance(error, pytest.fail.Exception) else "crashed"
 
 

@@ -81,6 +81,9 @@ def forked(value):
     if value:
         raise ValueError
 
+def problems() -> list[str]:
+    return ["refused"]
+
 def unreached():
     raise ValueError
 
@@ -128,6 +131,9 @@ def test_forked():
     assert os.getpid() == 2 and len(psutil.pids()) == 2
     assert list(psutil.net_if_stats()) == ["lo"]
     assert status("forked", 1) == 1
+
+def test_counted():
+    (problem,) = guards.problems()
 
 def test_unasserted():
     with contextlib.suppress(ValueError):
@@ -177,6 +183,7 @@ def test_kills_crashes_hangs_and_survivors_are_told_apart(unprivileged):
     done, ways = mutate(unprivileged, "probe/guards.py")
     assert ways == {
         "forked": "killed",
+        "problems": "killed",
         "crashing": "CRASHED",
         "hanging": "TIMED OUT",
         "flaky": "UNDECIDED",
@@ -184,7 +191,7 @@ def test_kills_crashes_hangs_and_survivors_are_told_apart(unprivileged):
         "unasserted": "SURVIVED",
     }, done
     assert done.status == 1
-    assert "1 killed, 1 crashed, 1 timed out, 1 undecided, 2 survived" in done.stdout
+    assert "2 killed, 1 crashed, 1 timed out, 1 undecided, 2 survived" in done.stdout
     assert not (unprivileged.outside / "mark").exists() and not (project / "ran").exists()
 
 

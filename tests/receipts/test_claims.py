@@ -3,6 +3,7 @@
 import pytest
 
 from receipts import account, claims
+from receipts.codes import Code
 from receipts.errors import InputError
 from receipts.model import as_json
 from receipts.version import VERSION
@@ -79,3 +80,31 @@ def test_unknown_keys_from_a_newer_version_are_refused_not_called_unsound(world,
     assert outcome.status == 2 and "unsound" not in outcome.stdout + outcome.stderr
     for tool in (VERSION, "0.1.0", "next"):
         assert not examine(changed(s.success(), {"versions.tool": tool}) | {"later": 1}).sound
+
+
+@pytest.mark.parametrize(
+    ("sample", "edits", "admission"),
+    [
+        (s.success, {"givenVars": ["port"]}, "--var replaced port"),
+        (s.relay, {"agents.children.0.toolCalls": {"mode": "observe"}}, "writer were counted"),
+    ],
+)
+def test_a_looser_run_says_what_it_left_open(sample, edits, admission):
+    def admits(content):
+        return any(admission in line for line in account.not_checked(examine(content).receipt))
+
+    assert admits(changed(sample(), edits)) and not admits(sample())
+
+
+@pytest.mark.parametrize(
+    ("content", "advice"),
+    [
+        (s.running(), "`genesis-probe gc`"),
+        (s.failed_with("STEP_FAILED", timedOut=True), "--timeout"),
+        (s.failed_with("NETWORK_DENIED", place="wildcard"), "bind to loopback, or allow"),
+        (s.failed_with("NETWORK_DENIED", place="remote"), Code.NETWORK_DENIED.next_step),
+        (s.failure() | {"findings": []}, Code.STEP_FAILED.next_step),
+    ],
+)
+def test_the_next_step_fits_the_cause(content, advice):
+    assert advice in str(account.next_step(examine(content).receipt))

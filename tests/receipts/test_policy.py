@@ -6,6 +6,7 @@ from freezegun import freeze_time
 
 from probe.cli import main
 from receipts.authenticity import Authenticity
+from receipts.model import GIVEN_WITH_ALLOW
 from receipts.policy import isolation, visible_proof
 from receipts.policy.isolation import Demands
 from tests.receipts import samples as s
@@ -14,7 +15,7 @@ from tests.receipts.test_consistency import allowed_write
 
 ENDED = datetime.fromisoformat(s.ENDED)
 HOUR = timedelta(hours=1)
-EVERYTHING = Demands(HOUR, s.COMMIT, s.digest("plan"))
+EVERYTHING = Demands(HOUR, s.COMMIT, s.digest("plan"), no_warnings=True)
 TUI, RESUME = "same_tui_visible_attach", "visible_resume_prompt"
 
 TRUE_IN_BOTH = [
@@ -79,6 +80,9 @@ def test_isolation_names_each_unmet_rule(content, unmet):
         ({"versions.clean": False}, ENDED, "commit"),
         ({"versions.clean": None}, ENDED, "commit"),
         ({"plan.sha256": "a" * 64}, ENDED, "plan"),
+        ({"givenVars": ["port"]}, ENDED, "plan"),
+        ({"allowances": [s.allowance("connect", reason=GIVEN_WITH_ALLOW)]}, ENDED, "plan"),
+        ({"warnings": [s.finding("OUTSIDE_SIGNAL", "journey")]}, ENDED, "warnings"),
     ],
 )
 def test_a_demand_holds_only_on_request(edits, now, unmet):

@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from receipts.privacy import CREDENTIAL, HEADER, PATH, private_kind
+from receipts.privacy import CREDENTIAL, HEADER, PATH, leaks, private_kind
 from tests.receipts import samples as s
 from tests.receipts.samples import changed, examine
 
@@ -46,6 +46,8 @@ def test_private_text_makes_a_receipt_unsound_and_is_not_repeated(text, kind):
         "getComponentTreeWithAllDescendantsAndConfig",
         "a_very_long_tool_name_with_many_words_in_it_v2",
         "getAllUsersByIdAndOrgNameForTheNewTeamList",
+        "HTTP_PROXY_and_HTTPS_PROXY_and_NO_PROXY_env",
+        "GET_db_PUT_fs_DEL_kv_SET_io_ADD_ui_RUN_js_v2",
         s.COMMITMENT,
         s.COMMITMENT.upper(),
         s.ORACLE,
@@ -75,3 +77,8 @@ def test_private_text_is_reported_even_where_the_schema_already_fails():
 @pytest.mark.parametrize("extra", [{"headers": {"a": "b"}}, {"Authorization": "abc"}])
 def test_a_header_is_known_by_its_key(extra):
     assert examine(s.original() | extra).problems == [f"{next(iter(extra))} holds {HEADER}"]
+
+
+@pytest.mark.parametrize("key", ["two words", "\x1b[2J", "a" * 65])
+def test_a_key_that_is_no_checked_name_is_not_repeated(key):
+    assert list(leaks({key: "/srv/app"})) == [f"(a key) holds {PATH}"]

@@ -70,7 +70,14 @@ def test_a_resaved_receipt_reads_the_same(resave):
 def test_what_is_no_receipt_is_refused_with_its_cause(data, cause):
     with pytest.raises(InputError, match=cause):
         reading.parse(data)
-    assert cause in verify.problems(data)[0]
+    (problem,) = verify.problems(data)
+    assert cause in problem
+
+
+@pytest.mark.parametrize("data", [b'{"a": 1,}', b"int main() {", b'{\n"type": "GENESIS_X",\n}'])
+def test_broken_json_is_not_mistaken_for_a_cut_file_or_a_stream(data):
+    (problem,) = verify.problems(data)
+    assert problem.startswith("not valid JSON")
 
 
 def test_problems_is_empty_only_for_a_sound_receipt():

@@ -1,6 +1,7 @@
 import os
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import msgspec
 import orjson
@@ -118,6 +119,22 @@ def test_an_older_pass_never_stands_in_for_a_damaged_latest_run(world, receipts)
     for outcome in (receipts(*accept), receipts("verify", "latest")):
         assert outcome.status == 2
         assert "the latest receipt is damaged" in outcome.stderr
+
+
+def test_a_damaged_file_that_no_run_wrote_does_not_block_the_latest_run(world, receipts):
+    stored(world, numbered(1))
+    (world.store / "notes.json").write_text("")
+    outcome = receipts("verify", "latest")
+    assert outcome.status == 0 and "skipped a damaged file" in outcome.stderr
+
+
+@pytest.mark.parametrize("accounts", [{}, {os.getuid(): SimpleNamespace(pw_dir="relative")}])
+def test_a_user_with_no_home_is_told_how_to_name_a_store(receipts, monkeypatch, accounts):
+    monkeypatch.setattr("pwd.getpwuid", accounts.__getitem__)
+    for name in ("HOME", "GENESIS_PROBE_STORE", "XDG_STATE_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    outcome = receipts("list")
+    assert outcome.status == 2 and "set HOME or GENESIS_PROBE_STORE" in outcome.stderr
 
 
 def test_a_run_is_found_by_the_start_of_its_id(world, receipts):

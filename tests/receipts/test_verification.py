@@ -132,3 +132,8 @@ def test_a_proof_that_is_lacking_never_promotes(tmp_path, monkeypatch, capfd, na
     (tmp_path / "empty.json").write_text("{}")
     assert main(["receipts", "accept", "--policy", "visible-proof", f"proof={name}"]) == status
     assert told in "".join(capfd.readouterr())
+
+
+def test_a_relay_may_stop_before_its_next_phase():
+    phases = [{"name": "design", "rounds": [BLOCK]}, {"name": "build", "rounds": []}]
+    assert problems({f"{RELAY}.phases": phases}, failed=True) == []

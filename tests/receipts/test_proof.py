@@ -38,4 +38,5 @@ def test_every_honest_record_is_consistent():
     ],
 )
 def test_each_contradiction_is_named(change, oracle, problem):
-    assert problem in live_inconsistencies(replace(PROVEN, **change), oracle, success=False)[0]
+    first, *_ = live_inconsistencies(replace(PROVEN, **change), oracle, success=False)
+    assert problem in first
