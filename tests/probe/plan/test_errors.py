@@ -25,6 +25,7 @@ BAD = [
     (child("db", ["a\0"]), "`command` holds a NUL"),
     (child("db", TRUE, env={"PORT": 1}), "[children.db.env]: `PORT` must be text"),
     (child("db", TRUE, env={"PROBE_ROOT": "/"}), "`env` cannot set 'PROBE_ROOT'"),
+    ('[children]\ncommand = ["true"]\n', "must be a table, as in [children.command]"),
     ("[children.db]\n", "[children.db]: the key `command` is missing"),
     (child('"a b"', TRUE), "the name `a b` must be"),
     (child("db", TRUE, sinks=[]), "`sinks` must list each role once"),

@@ -6,7 +6,7 @@ from probe.plan import toml_text
 from receipts.errors import InputError
 from tests.support.world import COMMAND
 
-TEXTS = ["", 'a "b"', 'it\'s "b"', "a\\b", "\0\t\n\x7f", "\x9b\u202e", "é😀", "\U000e0001", "a.b"]
+TEXTS = ["", 'a "b"', 'it\'s "b"', "a\\b", "\0\t\n\x7f", '"\x9b\u202e', "é😀", "\U000e0001", "a.b"]
 DOTS = ".".join("a" * 100)
 
 

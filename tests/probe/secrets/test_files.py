@@ -13,9 +13,10 @@ from contextlib import closing
 
 import pytest
 
-from probe.secrets import bounds, files
+from probe.secrets import archives, bounds, files
 from probe.secrets.files import scan_file
 from probe.secrets.finder import Finder
+from probe.secrets.stream import CHUNK
 
 TOKEN = b"Jx3k9-QvT7bLm_2ZpR8sWc4YhN6dFg1AeU0oIi5KtBy"
 FINDER = Finder({"s": TOKEN.decode()})
@@ -102,6 +103,11 @@ def test_damaged_gzip_gives_what_can_be_read_and_says_so(scan):
     assert scan(after_a_crash).secrets == {"s"}
 
 
+def test_damage_counts_although_little_of_the_stream_follows_it(scan):
+    data = gzip.compress(FILLER[: archives._BLOCK], compresslevel=0)
+    assert scan(data[:-8] + bytes(8)) == (set(), bounds.DAMAGED)
+
+
 def test_damaged_xz_says_so(scan):
     data = lzma.compress(FILLER + TOKEN)
     assert scan(data[:30_000] + bytes(99) + data[30_000:]) == (set(), bounds.DAMAGED)
@@ -148,6 +154,11 @@ def test_a_format_that_cannot_be_opened_is_named(scan, name, beginning):
     assert (secrets, name in incomplete) == ({"s"}, True)
 
 
+@pytest.mark.parametrize("frame", ["0c58190000", "04581f0000"], ids=["flag", "block type"])
+def test_a_zstd_frame_with_a_reserved_value_is_plain(scan, frame):
+    assert scan(bytes.fromhex(f"28b52ffd{frame}68690a343d5092")) == CLEAN
+
+
 def test_a_zip_member_that_cannot_be_opened_does_not_hide_the_next(scan):
     data = zipped(FILLER, FILLER + TOKEN)
     assert scan(data[:6] + b"\1" + data[7:]) == ({"s"}, bounds.ENCRYPTED)
@@ -185,8 +196,8 @@ def test_the_deadline_stops_unpacking_alone(scan):
     assert scan(FILLER + TOKEN, deadline=0) == FOUND
 
 
-@pytest.mark.parametrize("pack", [bytes, gzip.compress, bz2.compress])
-def test_the_caller_can_stop_it_between_chunks(scan, pack):
+@pytest.mark.parametrize("pack", [bytes, gzip.compress, bz2.compress, lambda _: tarred(*[b"a"] * 7)])
+def test_the_caller_can_stop_it_between_chunks_and_members(scan, pack):
     calls = []
 
     def check():
@@ -226,6 +237,25 @@ def test_a_value_is_found_wherever_sqlite_splits_it(scan, statements):
         split += not FINDER.leaks(data)
         assert scan(data) == scan(gzip.compress(data)) == FOUND, before
     assert split > 2
+
+
+def split_then(rest):
+    """A database in which the secret crosses two pages, and at least `rest` bytes follow it."""
+    for before in range(0, 1500, 19):
+        value = "x" * before + TOKEN.decode() + "y" * (rest - before)
+        if TOKEN not in (data := database(value, "pragma page_size = 512", "create table t(x)")):
+            return data
+    raise AssertionError("SQLite never split it")
+
+
+def test_a_split_value_is_found_at_the_start_of_a_large_database(scan):
+    assert scan(split_then(2 * CHUNK)) == FOUND
+
+
+def test_what_was_joined_before_a_bound_is_still_searched(scan, monkeypatch):
+    monkeypatch.setattr(bounds, "UNPACKED_BYTES", 10_000)
+    monkeypatch.setattr(bounds, "UNPACKED_RATIO", 0)
+    assert scan(split_then(50_000)) == ({"s"}, bounds.TOO_LARGE)
 
 
 def test_a_log_is_searched_for_values_that_were_replaced(scan, tmp_path):

@@ -21,6 +21,7 @@ FORMS = {
     "hex": RAW.hex().encode(),
     "spaced hex": RAW.hex(" ").upper().encode(),
     "url": quote(SECRET).encode(),
+    "url of every byte": b"%" + RAW.hex("%").encode(),
     "form": quote_plus(SECRET).encode(),
     "json": json.dumps(SECRET).encode(),
     "coloured": RAW[:9] + b"\x1b[0m\x1b[1;32m" + RAW[9:],
@@ -83,6 +84,7 @@ def test_a_token_that_a_logger_wraps_between_margins(width):
         ("Xk9$mQ2@vL7p", b"Xk9$mQ2%40vL7p"),
         ("Xk9'mQ2\"vL7p", repr("Xk9'mQ2\"vL7p").encode()),
         ("Xk9\tmQ2\r\nvL7p", rb"Xk9\tmQ2\r\nvL7p"),
+        ("Xk9/mQ2vL7p", b"Xk9\\/mQ2\n  vL7p"),
         ("Xk9mQ2vL7p\n", b"Xk9mQ2vL7p".hex().encode()),
         ("Xk9mQ2vL7p", b"Xk9mQ\x1b(B\x1b[m2vL7p"),
         (TOKEN * 2, json.dumps(base64.encodebytes(TOKEN.encode() * 2).decode()).encode()),
@@ -91,6 +93,10 @@ def test_a_token_that_a_logger_wraps_between_margins(width):
 def test_each_encoder_escapes_in_its_own_way(secret, text):
     shown, leaks = scan([b"(" + text + b")"], secret)
     assert (leaks, len(shown) < 20) == (1, True), shown
+
+
+def test_a_short_secret_between_margins():
+    assert scan([b"INFO Xk9mQ2vL app.py:7\n     7pZr\n"], "Xk9mQ2vL7pZr")[1] == 1
 
 
 def test_other_text_passes_unchanged():
@@ -141,6 +147,10 @@ def test_wide_text_is_masked_in_its_own_encoding_however_it_is_cut(encoding, sec
     for seed in range(10):
         shown, leaks = scan(cut(data, random.Random(seed)), secret)
         assert (shown.decode(encoding), leaks) == ("before [secret] after", 1), seed
+
+
+def test_wide_text_need_not_hold_a_zero_byte():
+    assert scan(["секретныйпароль".encode("utf-16")], "секретныйпароль")[1] == 1
 
 
 def test_zero_bytes_alone_do_not_join_a_secret():
