@@ -3,6 +3,7 @@ import select
 import signal
 import socket
 import sys
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -156,6 +157,51 @@ def test_a_folder_that_is_not_private_is_refused_at_both_ends(world, flaw):
         Channel("live", FIRST)
     with pytest.raises(InputError, match="not a private folder"):
         remote.send("live", None, {})
+
+
+def test_a_store_that_cannot_hold_the_folder_is_named(world):
+    control_folder().touch(0o600)
+    with pytest.raises(InputError, match="cannot open a control socket"):
+        Channel("live", FIRST)
+    with pytest.raises(InputError, match="not a private folder"):
+        remote.send("live", None, {})
+
+
+def test_a_store_that_cannot_be_read_is_not_called_empty(world):
+    world.store.rmdir()
+    world.store.symlink_to(world.store)
+    with pytest.raises(InputError, match="cannot read"):
+        remote.send("live", None, {})
+
+
+def test_a_socket_that_cannot_be_reached_is_not_called_a_run():
+    control_folder().mkdir(0o700)
+    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as other:
+        other.bind(str(control_folder() / f"live.{FIRST}"))
+        with pytest.raises(InputError, match="cannot reach the run"):
+            remote.send("live", None, {})
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse at a full backlog")
+def test_a_run_with_a_full_backlog_is_not_called_ended():
+    control_folder().mkdir(0o700)
+    with socket.socket(socket.AF_UNIX) as busy:
+        busy.bind(str(control_folder() / f"live.{FIRST}"))
+        busy.listen(0)
+        with dial(), pytest.raises(InputError, match="does not answer"):
+            remote.send("live", None, {})
+
+
+def test_a_run_that_is_only_slow_is_waited_for(monkeypatch):
+    silence = threading.Event()
+    monkeypatch.setattr(remote, "SILENCE_SECONDS", 0.01)
+    monkeypatch.setattr(remote, "_stopped_peer", lambda _: silence.set())
+    with ThreadPoolExecutor() as pool, Channel("live", FIRST) as channel:
+        sent = pool.submit(remote.send, "live", None, {})
+        assert silence.wait(30)
+        [request] = channel.take()
+        request.reply({"late": True})
+        assert sent.exception() is None and sent.result() == {"late": True}
 
 
 def test_a_code_is_bound_to_its_run_purpose_and_content():

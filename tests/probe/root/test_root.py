@@ -6,6 +6,7 @@ import pytest
 
 from probe.root import layout
 from probe.root.walk import erase, walk
+from tests.support import namespace
 
 
 def test_a_walk_meets_every_entry_once_in_either_order(tmp_path):
@@ -23,6 +24,15 @@ def test_a_walk_does_not_follow_a_folder_that_moves_out_of_the_root(world):
     (world.tmp / "a").rename(world.outside / "a")
     with pytest.raises(OSError, match="moved during the walk"):
         list(nodes)
+
+
+@pytest.mark.namespace
+def test_a_file_system_that_is_mounted_in_the_root_is_not_erased(world):
+    (world.tmp / "mounted").mkdir()
+    with namespace.covered(world.tmp / "mounted"):
+        (world.tmp / "mounted/notes").touch()
+        assert not erase(str(world.tmp))
+        assert (world.tmp / "mounted/notes").exists()
 
 
 def test_a_link_in_the_roots_place_is_erased_and_not_followed(world):

@@ -196,7 +196,9 @@ def test_the_deadline_stops_unpacking_alone(scan):
     assert scan(FILLER + TOKEN, deadline=0) == FOUND
 
 
-@pytest.mark.parametrize("pack", [bytes, gzip.compress, bz2.compress, lambda _: tarred(*[b"a"] * 7)])
+@pytest.mark.parametrize(
+    "pack", [bytes, gzip.compress, bz2.compress, lambda _: tarred(*[b"a"] * 7)]
+)
 def test_the_caller_can_stop_it_between_chunks_and_members(scan, pack):
     calls = []
 
