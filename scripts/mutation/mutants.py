@@ -11,7 +11,8 @@ A function whose return type is in `ACCEPTING` decides something. It returns the
 and its other conditions are forced each way, because no rule can tell which way accepts. One that
 does some work and returns whether it succeeded is simpler: there `return False` is the rejection.
 
-In the packages that gather evidence, a function that returns a collection finds nothing.
+In the packages that gather evidence, a function that returns a collection finds nothing, and a
+statement that notes or searches something counts as a rejection.
 In a module where none of this finds a guard, every `if` is forced each way.
 """
 
@@ -38,6 +39,11 @@ ACCEPTING = {
 }
 
 _GATHERING = re.compile(r"/(secrets|warden|root|observe|sandbox)/")
+#: In those packages, a call that has one of these names takes or passes on evidence.
+_GATHERING_CALL = re.compile(
+    r"_?(note|remember|sightings|conclude|decide(_binds)?|remove_leftovers|skip|give_up"
+    r"|search|hold|contents|leaks|allowed_writes|truncating|removing|unless_unreadable)"
+)
 _EMPTY = {"list": "[]", "set": "set()", "dict": "{}"}
 
 #: A call whose name has one of these words rejects, or gathers the evidence for a rejection.
@@ -122,7 +128,8 @@ class _Guards:
             self._accepting = []
         self._complains = bool(_COMPLAINTS.search(function.name))
         self._kind = self._returns.partition("[")[0]
-        self._gathers = bool(_GATHERING.search(file)) and self._kind in (*_EMPTY, "Iterator")
+        self._in_gatherer = bool(_GATHERING.search(file))
+        self._gathers = self._in_gatherer and self._kind in (*_EMPTY, "Iterator")
         self._rejections = [node for node in _statements(function.body) if self._rejects(node)]
 
     def changes(self) -> Iterator[Change]:
@@ -154,6 +161,8 @@ class _Guards:
                 return self._complains or self._gathers or worded or _is_rejecting(value)
             case ast.Expr(ast.Call(ast.Attribute(owner, "append" | "add" | "extend" | "update"))):
                 return _is_complaints(owner) or _is_rejecting(node)
+            case ast.Expr(ast.Call(called)) if self._in_gatherer:
+                return any(map(_GATHERING_CALL.fullmatch, _names(called))) or _is_rejecting(node)
             case ast.Expr(ast.Call() | ast.Await()):
                 return _is_rejecting(node)
             case ast.AugAssign(target, ast.Add() | ast.BitOr(), value):

@@ -66,6 +66,7 @@ def test_each_reason_to_reject_gets_a_mutant_that_accepts_it(monkeypatch):
         ("None", "if sys.platform == 'linux': return\n raise Halt", []),
         ("None", "if stranger: peer.close(); return", ["`stranger` -> False"]),
         ("None", "if other: return\n count(x)", ["`other` -> True", "`other` -> False"]),
+        ("None", "call.note(x); file.close()", ["`call.note(x)` dropped"]),
         ("list[int]", "return found", ["`found` -> []"]),
     ],
 )

@@ -99,6 +99,20 @@ def test_the_client_is_the_one_that_read_the_tree():
     assert [row.count for row in made.summary()] == [2, 1, 1]
 
 
+def test_a_client_that_never_read_the_tree_is_still_named():
+    assert calls(success=False).client == ("early", None)
+
+
+def test_a_report_of_another_tool_or_with_a_malformed_digest_gives_no_tree():
+    assert calls(tool="other").trees == calls(outlineSha256=7).trees == set()
+
+
+def test_the_last_client_to_read_the_tree_is_named():
+    made = calls()
+    made.note({"tool": TOOLS[2], "caller": "outside", "success": True, "clientName": "late"})
+    assert made.client == ("late", None)
+
+
 def test_the_digest_covers_the_deliverable_and_the_verdicts(right):
     passed, failed = assess(right, TRUTH, calls()), assess(right, TRUTH, CallLog())
     assert len({passed.sha256("a"), passed.sha256("b"), failed.sha256("a")}) == 3

@@ -1,0 +1,82 @@
+"""A kernel interface that fails says so. It never gives an empty or stale answer instead."""
+
+import ctypes
+import errno
+import mmap
+import os
+import socket
+import struct
+from unittest.mock import MagicMock, Mock
+
+import pytest
+
+from probe.kernel import procfs, sockets
+from tests.support.namespace import loopback_only
+
+pytestmark = pytest.mark.confined
+
+
+def test_a_refused_call_raises():
+    from probe.kernel import libc
+
+    with pytest.raises(OSError, match="Bad file descriptor"):
+        libc.syscall(3, -1)  # close
+    with pytest.raises(OSError, match="Invalid argument"):
+        libc.prctl(-1, 0)
+
+
+def test_memory_is_read_and_written_whole_or_not_at_all():
+    from probe.kernel import memory
+
+    with mmap.mmap(-1, 2 * memory.PAGE) as pages:
+        edge = ctypes.addressof(ctypes.c_char.from_buffer(pages)) + memory.PAGE
+        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(edge), memory.PAGE, 0) == 0
+        memory.write(os.getpid(), edge - 4, b"last")
+        assert memory.read(os.getpid(), edge - 4, 4) == b"last"
+        with pytest.raises(OSError, match="short read"):
+            memory.read(os.getpid(), edge - 4, 5)
+        with pytest.raises(OSError, match="Bad address"):
+            memory.read(os.getpid(), edge, 1)
+        with pytest.raises(OSError, match="Bad address"):
+            memory.write(os.getpid(), edge, b"x")
+
+
+def test_a_job_keeps_only_the_everyday_capabilities_and_can_gain_none(world):
+    from probe.kernel import privileges
+
+    def held(pid):
+        return int(procfs.field(f"/proc/{pid}/status", "CapEff")[0], 16)
+
+    job = world.spawn(["cat"], stdin=-1, preexec_fn=privileges.renounce)
+    assert held(job.pid) == held(os.getpid()) & 0b100_1111_1011
+    assert procfs.field(f"/proc/{job.pid}/status", "NoNewPrivs") == ["1"]
+
+
+def test_only_an_unknown_flag_makes_the_filter_be_installed_without_it(monkeypatch):
+    from probe.kernel import seccomp
+
+    monkeypatch.setattr(seccomp, "syscall", Mock(side_effect=[OSError(errno.EINVAL, "old"), 7]))
+    assert seccomp.install(bytes(8)) == 7
+    monkeypatch.setattr(seccomp, "syscall", Mock(side_effect=[OSError(errno.EBUSY, "taken"), 7]))
+    with pytest.raises(OSError, match="taken"):
+        seccomp.install(bytes(8))
+
+
+@pytest.mark.parametrize("kind", [sockets.NLMSG_ERROR, sockets.NLMSG_DONE])
+def test_listeners_are_found_on_a_kernel_without_socket_diagnostics(monkeypatch, kind):
+    netlink = MagicMock()
+    netlink().__enter__().recv.side_effect = [
+        struct.pack("IH10xi80x", 100, each, status)
+        for each, status in [(kind, -errno.ENOENT), *[(sockets.NLMSG_DONE, 0)] * 2]
+    ]
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        monkeypatch.setattr(socket, "socket", netlink)
+        assert server.getsockname() in [bound[:2] for bound in sockets.tcp_listeners()]
+
+
+@pytest.mark.namespace
+def test_a_process_in_another_network_does_not_see_our_listeners(world):
+    near, apart = (world.spawn(["cat"], stdin=-1, preexec_fn=how) for how in (None, loopback_only))
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        assert server.getsockname() in [bound[:2] for bound in sockets.tcp_listeners(near.pid)]
+        assert sockets.tcp_listeners(apart.pid) == []

@@ -1,0 +1,3 @@
+from tests.probe.observe.conftest import rig
+
+__all__ = ["rig"]
