@@ -5,8 +5,10 @@ from contextlib import suppress
 
 import pytest
 
+from probe.clients.replies import ReplyScanner
+from probe.genesis import journey
 from probe.live import bearer
-from probe.live.answer import loopback_url
+from probe.live.answer import answer, loopback_url
 from receipts.errors import InputError
 from tests.support.world import COMMAND
 
@@ -28,6 +30,17 @@ def test_few_characters_are_weak_even_without_a_repeat():
         bearer.require_strong(secrets.token_urlsafe(32))
 
 
+def test_a_repeat_is_weak_even_among_many_characters():
+    with pytest.raises(InputError, match="repeats itself"):
+        bearer.require_strong(("correct-horse_Battery9" * 2)[:43])
+
+
+def test_a_short_token_is_refused_however_varied(monkeypatch):
+    monkeypatch.setenv("AGREED", "abcdefghijklmnopqrstuvwxyz")
+    with pytest.raises(InputError, match="43 characters"):
+        bearer.from_env("AGREED")
+
+
 def test_a_token_given_instead_of_a_name_is_not_echoed(world):
     outcome = world.cli("live", "start", "--bearer-env", "made-up-token")
     assert outcome.status == 2 and "made-up-token" not in outcome.stderr
@@ -42,6 +55,16 @@ def test_the_bearer_file_must_be_new(world):
     with pytest.raises(FileExistsError):
         bearer.create(world.project / "link")
     assert kept.read_text() == "mine" and list(world.outside.iterdir()) == []
+
+
+def test_the_bearer_file_needs_a_folder_that_can_be_written(world, monkeypatch):
+    program = world.write("program", "")
+    program.chmod(0o777)
+    with pytest.raises(InputError, match="not a folder you can write to"):
+        bearer.require_new(program / "bearer")
+    monkeypatch.setattr("os.access", lambda *_: False)  # No mode would keep root out.
+    with pytest.raises(InputError, match="not a folder you can write to"):
+        bearer.require_new(world.project / "bearer")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -61,6 +84,7 @@ def test_a_bearer_file_is_read_as_editors_save_it(tmp_path, encoding):
         "http://user@127.0.0.1:1/mcp",
         "https://127.0.0.1:1/mcp",
         "http://127.0.0.1:port/mcp",
+        "http://127.0.0.1/mcp",
         "127.0.0.1:1/mcp",
         "",
     ],
@@ -72,6 +96,17 @@ def test_only_a_loopback_url_is_accepted(url):
 
 def test_localhost_is_never_looked_up():
     assert loopback_url("http://LOCALHOST:80/mcp") == "http://127.0.0.1:80/mcp"
+
+
+def test_a_server_that_sends_the_bearer_back_gives_no_answer(monkeypatch):
+    def take(server, *_):
+        ReplyScanner(server.secrets).feed(f"the class is {server.bearer}.".encode())
+        return [server.bearer]
+
+    monkeypatch.setattr(journey, "take", take)
+    with pytest.raises(journey.JourneyError) as failure:
+        answer("http://127.0.0.1:1/mcp", secrets.token_urlsafe(32), 1)
+    assert failure.value.code == "SECRET_LEAK"
 
 
 def test_answer_bypasses_a_proxy_and_names_a_refused_bearer(world):

@@ -54,7 +54,7 @@ def test_every_field_is_required(name):
         ("Here:\n```\n{\n,}\n```", "line 4"),
         ("[" * 100 + "]" * 100, "64 levels"),
         ("[]", "Expected `object`"),
-        (" \n", "empty"),
+        (" \n", "it is empty"),
     ],
 )
 def test_a_malformed_one_is_refused_by_name(text, message):

@@ -20,6 +20,15 @@ def commit_late(self, *given):
     self.run.options = self.run.options._replace(%s=0)
 Proof._commit = commit_late
 """
+#: The App Worker goes between the reading of the oracle and the commitment.
+WORKER_LOST = """
+from probe.live.proof import Proof
+commit = Proof._commit
+def commit_alone(self, *given):
+    self._workers = 0
+    commit(self, *given)
+Proof._commit = commit_alone
+"""
 
 
 def assert_sealed(operator, outcome):
@@ -119,6 +128,23 @@ def test_nobody_is_invited_to_a_wrong_server(operator):
 
 
 @pytest.mark.slow
+def test_nobody_is_invited_once_a_child_is_lost(operator):
+    operator.launch(runner=WORKER_LOST)
+    outcome = operator.finish()
+    assert (outcome.error, outcome.stdout) == (("CHILD_FAILED", "oracle"), ""), outcome
+
+
+@pytest.mark.slow
+def test_a_bearer_file_that_appears_after_its_check_blocks_the_run(world, operator):
+    theirs = world.write("bearer", "theirs")
+    operator.bearer_flags = ["--bearer-file", theirs]
+    late = "import probe.live.bearer\nprobe.live.bearer.require_new = lambda _: None"
+    operator.launch(runner=late + OUT_OF_TIME % "limit")
+    outcome = operator.finish()
+    assert (outcome.codes, theirs.read_text()) == ({"EVIDENCE_UNAVAILABLE"}, "theirs"), outcome
+
+
+@pytest.mark.slow
 @pytest.mark.confined
 def test_nobody_is_invited_to_a_run_that_has_already_failed(world, operator):
     operator.launch(app=f"import os\nos.system('touch {world.outside}/stray')")
@@ -160,7 +186,7 @@ def test_no_reveal_once_the_run_is_ending(world, operator):
         late.shutdown(socket.SHUT_WR)
         operator.process.terminate()
         operator.process.send_signal(signal.SIGCONT)
-        assert "error" in orjson.loads(late.recv(65536))
+        assert "error" in orjson.loads(late.recv(65536, socket.MSG_WAITALL))
     outcome = operator.finish()
     assert outcome.error == ("PROBE_INTERRUPTED", "oracle"), outcome
     assert_sealed(operator, outcome)
