@@ -1,4 +1,4 @@
-"""Running a plan from Python.
+"""Runs a plan from Python.
 
 The run happens in a process of its own: the runner forks, takes over signals and hides its
 memory, none of which may happen to the caller.
@@ -10,24 +10,30 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
-from typing import IO, TextIO, TypedDict, Unpack
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TextIO, TypedDict, Unpack
 
 import msgspec
 import orjson
 
 from receipts.errors import InputError
 from receipts.model import Level, Receipt
-from receipts.reading import RECEIPT_EVENT
 
-__all__ = ["InputError", "NoReceipt", "Receipt", "Settings", "run", "run_command"]
+__all__ = ["InputError", "NoReceipt", "Outcome", "Receipt", "Settings", "run", "run_command"]
 
 StrPath = str | os.PathLike[str]
-_BAD_INPUT = 2
 
 
 class NoReceipt(RuntimeError):
     """The runner ended without a verdict, as when it is killed. Its warden still cleans up."""
+
+
+class Outcome(msgspec.Struct):
+    """How a run ended: its receipt, the summary that it printed, and the advice in that."""
+
+    receipt: Receipt
+    summary: str
+    next_steps: list[str]
 
 
 class Settings(TypedDict, total=False):
@@ -47,6 +53,8 @@ class Settings(TypedDict, total=False):
     cwd: StrPath | None
     #: Gets the summary, and a wrapped command's output; `sys.stderr` by default.
     output: TextIO | None
+    #: Is called with the run's outcome, before its receipt is returned.
+    on_outcome: Callable[[Outcome], object] | None
 
 
 def run(
@@ -120,7 +128,7 @@ def _execute(words: list[str], settings: Settings) -> Receipt:
     ):
         runner = subprocess.Popen(
             # -P keeps a `probe` or `receipts` in the caller's folder from standing in for ours.
-            [sys.executable, "-P", "-m", "probe", "run", "--events", *flags, *words],
+            [sys.executable, "-P", "-m", "probe.cli.for_api", *flags, *words],
             stdin=subprocess.DEVNULL,
             stdout=events,
             stderr=said,
@@ -129,15 +137,19 @@ def _execute(words: list[str], settings: Settings) -> Receipt:
         )
         status = _wait(runner)
         said.seek(0)
-        receipt = _receipt_in(events)
-        if receipt is None and status == _BAD_INPUT:
-            last = said.read().rpartition("genesis-probe run: error: ")[2]
-            raise InputError(last.strip().removeprefix("genesis-probe: "))
+        events.seek(0)
+        # Taken from the runner's own stream, where no earlier run's receipt can be.
+        last = orjson.loads(events.readlines()[-1]) if status == 0 else None
+        if last and "refusal" in last:
+            raise InputError(last["refusal"])
         shutil.copyfileobj(said, settings.get("output") or sys.stderr)
-    if receipt is None:
+    if last is None:
         how = f"was ended by signal {-status}" if status < 0 else f"exited with status {status}"
         raise NoReceipt(f"the runner {how} before it gave a receipt")
-    return receipt
+    outcome = msgspec.convert(last, Outcome)
+    if on_outcome := settings.get("on_outcome"):
+        on_outcome(outcome)
+    return outcome.receipt
 
 
 def _wait(runner: subprocess.Popen[bytes]) -> int:
@@ -148,12 +160,3 @@ def _wait(runner: subprocess.Popen[bytes]) -> int:
         runner.send_signal(signal.SIGTERM)
         runner.wait()
         raise
-
-
-def _receipt_in(events: IO[bytes]) -> Receipt | None:
-    """Taken from the runner's own stream, where no earlier run's receipt can be."""
-    events.seek(0)
-    for line in events:
-        if line.endswith(b"\n") and (event := orjson.loads(line)).pop("type") == RECEIPT_EVENT:
-            return msgspec.convert(event, Receipt)
-    return None

@@ -1,4 +1,4 @@
-"""What the `genesis_probe` pytest fixture gives a test."""
+"""Gives a test the object behind the `genesis_probe` fixture."""
 
 import io
 import os
@@ -48,11 +48,11 @@ class Probe:
 
     def require(self, target: api.StrPath | Sequence[api.StrPath], **options: Any) -> Receipt:
         """Fail the test unless the run succeeds. A blocked run fails it too; it is no skip."""
-        receipt = self.run(target, **options)
+        outcomes: list[api.Outcome] = []
+        receipt = self.run(target, on_outcome=outcomes.append, **options)
         if receipt.status != "success":
-            verdict = self.summary[self.summary.rfind(f"genesis-probe: {receipt.status}") :]
             # A CI log is often public, and the report names real paths.
             hidden = f"CI is set, so the private report stays in {self.folder}."
             detail = hidden if "CI" in os.environ else self.private_report
-            pytest.fail(f"{verdict}\n{detail}", pytrace=False)
+            pytest.fail(f"{outcomes[0].summary}\n\n{detail}", pytrace=False)
         return receipt

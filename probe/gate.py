@@ -35,7 +35,7 @@ class Attest(msgspec.Struct, tag="attest", forbid_unknown_fields=True):
     sinks: list[Sink]
 
 
-class Ready(msgspec.Struct, tag="ready", forbid_unknown_fields=True):
+class ReadyMessage(msgspec.Struct, tag="ready", forbid_unknown_fields=True):
     port: Annotated[int, msgspec.Meta(ge=1, le=65535)] | None = None
 
 
@@ -45,7 +45,7 @@ class Resolved(NamedTuple):
     escapes: bool = False
 
 
-def parse(line: bytes) -> Attest | Ready | dict[str, Any]:
+def parse(line: bytes) -> Attest | ReadyMessage | dict[str, Any]:
     """Parse one line from a child. A message of another type comes back as a dict."""
     if len(line) > MAX_LINE:
         raise Rejected(Code.ATTESTATION_MALFORMED, "a line is longer than the limit of 64 KiB")
@@ -55,7 +55,7 @@ def parse(line: bytes) -> Attest | Ready | dict[str, Any]:
             raise Rejected(Code.ATTESTATION_MALFORMED, "a line is not an object with a `type`")
         if message["type"] == "attest":
             return msgspec.convert(message, Attest)
-        return msgspec.convert(message, Ready) if message["type"] == "ready" else message
+        return msgspec.convert(message, ReadyMessage) if message["type"] == "ready" else message
     except (InputError, msgspec.ValidationError) as error:
         raise Rejected(Code.ATTESTATION_MALFORMED, str(error)) from None
 

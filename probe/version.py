@@ -1,4 +1,4 @@
-"""The release number, which `receipts` keeps because its verifier needs it too."""
+"""Gives the release number, which `receipts` keeps because its verifier needs it too."""
 
 from receipts.version import VERSION
 

@@ -79,7 +79,7 @@ LIMITS = (
     Limit(
         "any other write, read or network use",
         "At level attested nothing watches other writes, protected reads or the network: only each "
-        "child's own account of its sinks is checked, and not that it writes there",
+        "child's attestation is checked, not that the child really writes there",
         "attested",
     ),
     Limit(
@@ -119,7 +119,7 @@ LIMITS = (
     ),
     Limit(
         "files in /dev/shm",
-        "A file that is opened in /dev/shm as shared memory is lives in the root instead. It is no "
+        "A file that is opened in /dev/shm as shared memory lives in the root instead. It is not a "
         "finding, and is searched for secrets only if it is there at the end",
     ),
     Limit(

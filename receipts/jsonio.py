@@ -1,6 +1,6 @@
 """Reads JSON from outside: within limits, strictly, and however an editor has encoded it."""
 
-import codecs
+import json
 import re
 from pathlib import Path
 from typing import Any
@@ -12,12 +12,6 @@ from receipts.errors import InputError
 MAX_BYTES = 16 * 1024 * 1024
 MAX_DEPTH = 64
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 _STRING = rb'"[^"\\]*(?:\\.[^"\\]*)*"'
 
 
@@ -35,11 +29,8 @@ def read_bytes(path: str | Path, limit: int = MAX_BYTES) -> bytes:
 
 def decode_text(data: bytes) -> str:
     """Decode UTF-8, UTF-16 or UTF-32, with or without a byte-order mark."""
-    encoding = next((name for mark, name in _MARKS if data.startswith(mark)), "utf-8-sig")
-    if encoding == "utf-8-sig" and data[:2].count(0) == 1:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
     try:
-        return data.decode(encoding)
+        return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         raise InputError(f"not UTF-8 text at byte {error.start}; save it as UTF-8") from None
 

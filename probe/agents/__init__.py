@@ -1,1 +1,1 @@
-"""Agent command lines as children: custody of keys, a tool gate, an audit and threads."""
+"""Runs coding agents as children, behind a tool gate, and audits each of their turns."""

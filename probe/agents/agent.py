@@ -1,21 +1,24 @@
-"""One agent child: its program, its constructed home, and what the receipt says of it."""
+"""Sets up one agent: finds its program, builds its home, and keeps its part of the receipt."""
 
 import os
 import shlex
 import shutil
+import sys
+from collections.abc import Mapping
 from pathlib import Path
 
 from children import hook
 from probe.agents import injected, tree
+from probe.agents.tools.attached import Attached
 from probe.agents.tree import File, Tree
-from probe.agents.vendors.adapter import Endpoint, Setup, adapter_for
+from probe.agents.vendors.adapter import Endpoint, Setup
+from probe.agents.vendors.registry import ADAPTERS
 from probe.agents.vendors.versions import install_hint
-from probe.egress.custody import Custody
-from probe.engine.bootstrap import blocked
+from probe.egress.proxy import Proxy
 from probe.plan.agent_keys import ToolRules
 from probe.plan.binding import outside_path
 from probe.root import layout
-from probe.runtime.faults import Fault, Halt
+from probe.runtime.faults import Fault, Halt, blocked
 from probe.runtime.open_gate import OpenGate
 from probe.runtime.run import Run
 from receipts import agents
@@ -24,18 +27,24 @@ from receipts.errors import InputError
 
 
 class Agent:
-    def __init__(self, run: Run, name: str, custody: Custody) -> None:
+    def __init__(
+        self, run: Run, name: str, proxies: Mapping[str, Proxy], attached: Attached
+    ) -> None:
         """Before the root exists. Halts if something that its turns need is missing."""
-        self.name, self.child, self._custody = name, run.plan.children[name], custody
+        self.name, self.child, self._attached = name, run.plan.children[name], attached
+        self._confined = run.receipt.level == "confined"
+        self._model = run.placeholders.expand(self.child.model)
         assert self.child.agent and self.child.provider and self.child.tools
-        self.adapter, self.rules = adapter_for(self.child.agent), self.child.tools
+        self.adapter, self.rules = ADAPTERS[self.child.agent], self.child.tools
         if isinstance(self.rules, ToolRules):
             allow = [self.adapter.spell(pattern) for pattern in self.rules.allow]
             self.rules = ToolRules(allow=allow, commands=self.rules.commands)
-        self.proxy = custody.proxies[self.child.provider]
+        self.proxy = proxies[self.child.provider]
         self.home = Path(run.root, f"agent-{name}")
         self.hook_socket = Path(run.root, "hook.sock")
-        self.cwd = Path(os.path.join(run.root, run.expand(self.child.cwd) or layout.WORK))
+        self.cwd = Path(
+            os.path.join(run.root, run.placeholders.expand(self.child.cwd) or layout.WORK)
+        )
         self.thread: str | None = None
         self.program = self._find_program(run)
         try:
@@ -60,7 +69,7 @@ class Agent:
         self.personal = [
             os.path.realpath(os.path.expanduser(path)) for path in self.adapter.personal(os.environ)
         ]
-        run.unreadable += self.personal
+        run.binding.unreadable.extend(self.personal)
 
     def setup(self, gate: OpenGate) -> Setup:
         """Its home is made for its first turn, when every attached child has its port."""
@@ -82,7 +91,7 @@ class Agent:
         return sorted(str(path) for folder in folders for path in folder.glob("*"))
 
     def _find_program(self, run: Run) -> str:
-        wanted = run.expand(self.child.program or self.adapter.PROGRAM)
+        wanted = run.placeholders.expand(self.child.program or self.adapter.PROGRAM)
         if "/" in wanted:
             wanted = outside_path(run.loaded, str(self.child.program))
         if found := shutil.which(wanted):
@@ -92,8 +101,7 @@ class Agent:
         raise blocked(advice, self.name, f"looked for {wanted}")
 
     def _install(self, gate: OpenGate) -> Setup:
-        run = gate.run
-        ask = [run.value_of("python"), "-I", "-S", hook.__file__, str(self.hook_socket)]
+        ask = [sys.executable, "-I", "-S", hook.__file__, str(self.hook_socket)]
         plugins = {self.home / f"plugin-{n}": p for n, p in enumerate(self._material.plugins, 1)}
         setup = Setup(
             home=self.home,
@@ -101,9 +109,9 @@ class Agent:
             provider=Endpoint(self.proxy.url, self.proxy.placeholder(self.name)),
             # The shell turns an interpreter that cannot start, or is killed, into a denial.
             hook=f"{shlex.join(ask)} || exit {hook.DENY}",
-            confined=run.receipt.level == "confined",
-            model=run.expand(self.child.model),
-            servers={name: self._custody.server(gate, name) for name in self.child.attach},
+            confined=self._confined,
+            model=self._model,
+            servers={name: self._attached.endpoint(gate, name) for name in self.child.attach},
             plugins=list(plugins),
             context=self._material.context,
         )

@@ -1,4 +1,4 @@
-"""The context files and plugin folders that a plan gives an agent, read once and digested."""
+"""Reads and digests the context files and plugin folders that a plan gives an agent."""
 
 import os
 from collections.abc import Sequence

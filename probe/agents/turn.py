@@ -1,4 +1,4 @@
-"""One turn: run the agent behind the tool gate, then hold its record against what was seen."""
+"""Takes one turn: runs the agent behind the tool gate, then checks its record against ours."""
 
 import io
 import os
@@ -15,11 +15,11 @@ from probe.agents.audit import Observed, audit, worst
 from probe.agents.threads import Refused
 from probe.agents.tools.hookserver import HookServer
 from probe.agents.tools.toolgate import Decision, Tally, reconcile
+from probe.agents.vendors.adapter import Setup
 from probe.agents.vendors.record import Account, Transcript, parse, rows
 from probe.containment import within
-from probe.engine.bootstrap import blocked
 from probe.runtime import environment
-from probe.runtime.faults import Fault, Halt, out_of_time
+from probe.runtime.faults import Fault, Halt, blocked, out_of_time
 from probe.runtime.launch import pipes
 from probe.runtime.open_gate import OpenGate
 from probe.runtime.output import Callbacks
@@ -54,10 +54,15 @@ class _Launch:
 
 
 def take(
-    gate: OpenGate, agent: Agent, everyone: Sequence[Agent], prompt: str, seconds: float | None
+    run: Run,
+    gate: OpenGate,
+    agent: Agent,
+    everyone: Sequence[Agent],
+    prompt: str,
+    seconds: float | None,
 ) -> Turn:
     """Halts unless the turn ended, in the agent's own thread, gated and with no audit gap."""
-    run, nonce = gate.run, threads.fresh_nonce()
+    nonce = threads.fresh_nonce()
     agent.setup(gate)
     if altered := agent.altered_files():
         next(e for e in agent.record.audit if e.row == "injected-files").verdict = "gap"
@@ -70,8 +75,8 @@ def take(
     for entry in agent.record.audit:
         entry.verdict = "unknown"
     run.ledger.checkpoint()
-    launch = _launch(gate, agent, threads.with_nonce(prompt, nonce), seconds)
-    run.drain()
+    launch = _launch(run, gate, agent, threads.with_nonce(prompt, nonce), seconds)
+    run.waiting.drain()
     said, found = _read(gate, agent, everyone, launch, nonce)
     tally = reconcile(launch.hook.decisions, said.calls, said.shell_starts)
     agent.record.tool_calls.undecided += len(tally.undecided)
@@ -81,17 +86,19 @@ def take(
         count = len(tally.undecided)
         faults.append(Fault(Code.TOOL_CALL_UNDECIDED, agent.name, times=count, detail=detail))
     if agent.record.thread_verified:
-        faults += _audit_faults(gate, agent, launch, said, tally, earlier)
+        faults += _audit_faults(run, agent.setup(gate), agent, launch, said, tally, earlier)
     for fault in faults:
-        run.halt(fault)
+        run.findings.halt(fault)
     if faults:
         raise Halt
-    run.emit("GENESIS_PROBE_TURN", child=agent.name, allowed=tally.allowed, denied=tally.denied)
+    run.console.emit(
+        "GENESIS_PROBE_TURN", child=agent.name, allowed=tally.allowed, denied=tally.denied
+    )
     return Turn(said.reply, tally, launch.hook.decisions)
 
 
-def _launch(gate: OpenGate, agent: Agent, prompt: str, seconds: float | None) -> _Launch:
-    run, setup, output = gate.run, agent.setup(gate), bytearray()
+def _launch(run: Run, gate: OpenGate, agent: Agent, prompt: str, seconds: float | None) -> _Launch:
+    setup, output = agent.setup(gate), bytearray()
     gate.check_told_ports(agent.name, agent.child.env)
     env = gate.expand(agent.child.env) | agent.adapter.environment(setup)
     argv = [agent.program, *agent.adapter.arguments(setup, agent.thread)]
@@ -108,16 +115,16 @@ def _launch(gate: OpenGate, agent: Agent, prompt: str, seconds: float | None) ->
             launch.environment = psutil.Process(launch.process.pid).environ() or None
 
     hook = HookServer(agent.hook_socket, agent.rules, look)
-    stdio = pipes(Callbacks(raw=capture), stdin=_readable(run, prompt))
+    stdio = pipes(Callbacks(raw=capture), stdin=_readable(run.root, prompt))
     try:
         with hook.bound():
             process = gate.launch(agent.name, argv, env, str(setup.cwd), stdio)
             constructed = environment.build(run.root, str(setup.cwd), env)
             launch = _Launch(process, constructed, output, 0, hook)
-            run.wait(lambda: process.pid or process.exited)
+            run.waiting.until(lambda: process.pid or process.exited)
             hook.start()
-            if run.wait(lambda: process.exited, seconds):
-                run.wait(lambda: not process.open_streams, OUTPUT_GRACE)
+            if run.waiting.until(lambda: process.exited, seconds):
+                run.waiting.until(lambda: not process.open_streams, OUTPUT_GRACE)
     finally:
         for decision in hook.decisions:
             agent.record.tool_calls.allowed += decision.allowed
@@ -126,9 +133,9 @@ def _launch(gate: OpenGate, agent: Agent, prompt: str, seconds: float | None) ->
     return launch
 
 
-def _readable(run: Run, text: str) -> int:
+def _readable(root: str, text: str) -> int:
     """A descriptor that reads as `text`, which keeps the prompt out of the command line."""
-    with tempfile.TemporaryFile(dir=run.root) as file:
+    with tempfile.TemporaryFile(dir=root) as file:
         file.write(text.encode(errors="replace"))
         file.seek(0)
         return os.dup(file.fileno())
@@ -181,14 +188,14 @@ def _thread_faults(
 
 
 def _audit_faults(
-    gate: OpenGate,
+    run: Run,
+    setup: Setup,
     agent: Agent,
     launch: _Launch,
     said: Account,
     tally: Tally,
     earlier: Mapping[AuditRow, AuditVerdict],
 ) -> list[Fault]:
-    run, setup = gate.run, agent.setup(gate)
     own = [entry.fault for entry in run.ledger.details if entry.fault.child == agent.name]
     denied = {fault.target for fault in own if fault.code == Code.PROTECTED_READ}
     reads = sorted(path for path in denied if any(within(path, top) for top in agent.personal))
@@ -203,7 +210,11 @@ def _audit_faults(
         tally=tally,
     )
     results = audit(setup, agent.child.agent_version or agent.adapter.TESTED, said, seen)
-    if said.version and is_name(said.version) and not run.finder.hits(said.version.encode()):
+    if (
+        said.version
+        and is_name(said.version)
+        and not run.tracked.finder.hits(said.version.encode())
+    ):
         agent.record.version = run.receipt.versions.programs[agent.record.agent] = said.version
     faults = []
     for entry in agent.record.audit:

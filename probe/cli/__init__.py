@@ -1,4 +1,4 @@
-"""The command line. Each verb is a module with `configure(parser)` and `main(arguments)`."""
+"""Runs the command line. Each verb is a module with `configure(parser)` and `main(arguments)`."""
 
 import argparse
 import gc as collector  # The verb `gc` takes the plain name in this package.
@@ -9,9 +9,10 @@ from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from importlib import import_module
 from itertools import pairwise
+from typing import NoReturn
 
-from probe.escaping import printable
 from receipts.errors import InputError
+from receipts.escaping import printable
 from receipts.version import VERSION
 
 VERBS = {
@@ -28,9 +29,20 @@ VERBS = {
 }
 
 
+class UsageError(InputError):
+    def __init__(self, parser: argparse.ArgumentParser, message: str) -> None:
+        super().__init__(message)
+        self.parser = parser
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(self, message)
+
+
 def build_parser(verbs: Collection[str] = VERBS) -> argparse.ArgumentParser:
     """Only the modules of `verbs` are imported, which keeps each command's start short."""
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="genesis-probe",
         description="Run a local stack in a disposable root, and get a public receipt of what "
         "it touched.",
@@ -51,18 +63,18 @@ def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     _fill_standard_descriptors()
     try:
-        arguments = _parse(words)
+        arguments = parse(words)
         status: int = import_module(f"probe.cli.{arguments.verb}").main(arguments)
         if sys.stdout:
             sys.stdout.flush()
     except InputError as error:
-        print(f"genesis-probe: {printable(str(error))}", file=sys.stderr)
+        speaker = "genesis-probe"
+        if isinstance(error, UsageError):
+            error.parser.print_usage(sys.stderr)
+            speaker = f"{error.parser.prog}: error"
+        print(f"{speaker}: {printable(str(error))}", file=sys.stderr)
         _disown_older_receipt(words)
         return 2
-    except SystemExit as refusal:
-        if refusal.code:
-            _disown_older_receipt(words)
-        raise
     except KeyboardInterrupt:
         _disown_older_receipt(words)
         return 128 + signal.SIGINT
@@ -73,7 +85,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     return status
 
 
-def _parse(words: list[str]) -> argparse.Namespace:
+def parse(words: list[str]) -> argparse.Namespace:
     # These two verbs take a command after `--`, which argparse must not see.
     wraps = words[:1] in (["run"], ["init"])
     cut = words.index("--") if wraps and "--" in words else len(words)
@@ -83,8 +95,7 @@ def _parse(words: list[str]) -> argparse.Namespace:
     if unknown:
         hint = f"; a command goes after `--`, as in: genesis-probe {words[0]} -- pytest -q"
         parser.error(
-            printable(f"unrecognized arguments: {' '.join(unknown)}")
-            + hint * (wraps and "--" not in words)
+            f"unrecognized arguments: {' '.join(unknown)}" + hint * (wraps and "--" not in words)
         )
     arguments.wrapped = words[cut + 1 :] if cut < len(words) else None
     return arguments

@@ -3,17 +3,16 @@
 import argparse
 import os
 import re
-import shutil
 import sys
 from collections.abc import Iterator
 
-from probe.escaping import printable
-from probe.plan import placeholders
-from probe.plan.binding import bind
+from probe import features
+from probe.plan.binding import bind, missing_program
 from probe.plan.load import load
-from probe.plan.model import Child, Loaded, Step
+from probe.plan.model import Loaded
 from probe.starter.launchers import caution
 from receipts.errors import InputError
+from receipts.escaping import printable
 from receipts.store import store_folder
 
 
@@ -45,6 +44,7 @@ def main(arguments: argparse.Namespace) -> int:
 
 def _validate(path: str) -> Loaded:
     loaded = load(path)
+    features.of(loaded)
     try:
         bind(loaded, str(store_folder()), (), need_secrets=False)
     except InputError as error:
@@ -73,7 +73,7 @@ def _notes(loaded: Loaded) -> Iterator[str]:
         except InputError as error:
             yield f"{error}."
     for name, table in plan.actors.items():
-        if table.command and (missing := _missing_program(loaded, table)):
+        if missing := missing_program(loaded, table):
             yield f"{name} runs `{missing}`, which is missing or not executable here."
         if table.command and (warning := caution(table.command)):
             yield f"{name}: {warning}"
@@ -84,20 +84,3 @@ def _notes(loaded: Loaded) -> Iterator[str]:
             yield f"[allow #{number}] has a placeholder as its `reason`; say why, for the receipt."
     if not plan.steps and not any(child.expect_files for child in plan.children.values()):
         yield "with no step and no `expect_files`, a stack that does nothing would pass."
-
-
-def _missing_program(loaded: Loaded, table: Child | Step) -> str | None:
-    """Only a program whose place is known before the root exists can be missed."""
-    assert table.command
-    path = table.env.get("PATH", os.environ.get("PATH", os.defpath))
-    given = [table.command[0], path]
-    if "/" in given[0] and not given[0].startswith(("/", "{")):
-        given[0] = f"{table.cwd or '{root}'}/{given[0]}"
-    static = (*placeholders.STATIC, "var.")
-    if not all(name.startswith(static) for name in placeholders.names_in(given)):
-        return None
-    program, path = placeholders.expand(
-        given, lambda name: placeholders.static_value(name, loaded.folder, loaded.plan.vars)
-    )
-    in_root = "/" in program and not os.path.isabs(program)
-    return None if in_root or shutil.which(program, path=path) else str(program)

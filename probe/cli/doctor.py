@@ -14,12 +14,12 @@ import orjson
 
 from probe import api
 from probe.agents.vendors import versions
-from probe.escaping import printable
 from probe.genesis import browser, neo
 from probe.genesis.missing import Missing
 from probe.kernel import support
 from probe.root import layout
 from receipts.errors import InputError
+from receipts.escaping import printable
 from receipts.model import Level
 from receipts.store import store_folder
 from receipts.version import VERSION
@@ -104,7 +104,7 @@ def _unwritable(folder: Path) -> str | None:
 
 def _canary() -> Check:
     """A real confined run, which starts with the canary. Its receipt goes to a scratch store."""
-    said = io.StringIO()
+    advice: list[str] = []
     with tempfile.TemporaryDirectory() as scratch:
         try:
             receipt = api.run_command(
@@ -113,14 +113,14 @@ def _canary() -> Check:
                 timeout=30,
                 cwd=scratch,
                 environ={"GENESIS_PROBE_STORE": f"{scratch}/store"},
-                output=said,
+                output=io.StringIO(),
+                on_outcome=lambda outcome: advice.extend(outcome.next_steps),
             )
         except (InputError, api.NoReceipt) as error:
             return Check("canary", False, str(error))
     if receipt.error is None:
         return Check("canary", True, "a write inside worked; one outside was denied and seen")
-    advice = said.getvalue().partition("Next: ")[2].partition("\n")[0]
-    return Check("canary", False, f"{receipt.error.code} in {receipt.error.phase}. {advice}")
+    return Check("canary", False, f"{receipt.error.code} in {receipt.error.phase}. {advice[0]}")
 
 
 def _bigdata() -> Iterator[Check]:

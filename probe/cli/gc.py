@@ -6,9 +6,9 @@ from collections.abc import Iterator
 import msgspec
 
 from probe.cli.receipts import output
-from probe.escaping import printable
 from probe.warden.sweep import Swept, sweep
 from receipts.errors import InputError
+from receipts.escaping import printable
 from receipts.store import store_folder
 
 

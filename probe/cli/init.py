@@ -8,16 +8,16 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from probe.escaping import printable
 from probe.plan import load, rules
 from probe.plan.binding import bind
 from probe.plan.model import MAX_CHILDREN, Loaded
 from probe.starter import client_config
 from probe.starter.client_config import Server
 from probe.starter.draft import Draft
-from probe.starter.ledger import Namer, plain_name
 from probe.starter.render import Outline, render
+from probe.starter.secrets_and_vars import Namer, plain_name
 from receipts.errors import InputError
+from receipts.escaping import printable
 from receipts.store import store_folder
 
 DEFAULT_SOURCE, DEFAULT_PLAN = ".mcp.json", "probe.toml"

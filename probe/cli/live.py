@@ -64,6 +64,7 @@ def main(arguments: argparse.Namespace) -> int:
 
 
 def _start(arguments: argparse.Namespace) -> int:
+    from probe import features
     from probe.engine.phases import execute
     from probe.live.proof import Proof
 
@@ -77,7 +78,7 @@ def _start(arguments: argparse.Namespace) -> int:
     loaded = chosen.plan(overrides)
     loaded.plan.secrets["bearer"].from_env = variable
     proof = Proof(chosen, file, variable or "GENESIS_BEARER")
-    result = execute(loaded, stack.options_from(arguments, "live"), [proof])
+    result = execute(loaded, stack.options_from(arguments, "live"), [*features.of(loaded), proof])
     proof.finish(result)
     return result.exit_status
 

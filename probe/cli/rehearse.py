@@ -2,6 +2,7 @@
 
 import argparse
 
+from probe import features
 from probe.cli import stack
 from probe.engine.phases import execute
 from probe.genesis import app
@@ -17,4 +18,5 @@ def main(arguments: argparse.Namespace) -> int:
     options = stack.options_from(arguments, "rehearsal")
     overrides = stack.overrides_from(arguments)
     chosen = app.provide(arguments)
-    return execute(chosen.plan(overrides), options, [Rehearsal(chosen)]).exit_status
+    loaded = chosen.plan(overrides)
+    return execute(loaded, options, [*features.of(loaded), Rehearsal(chosen)]).exit_status

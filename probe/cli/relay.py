@@ -2,14 +2,12 @@
 
 import argparse
 import sys
-from typing import Any
 
 import orjson
 
+from probe.agents.relay.wording import KIND, describe
 from probe.control import remote
 from receipts.errors import InputError
-
-KIND = "relay"
 
 _ACTIONS = {
     "status": "show where the relay is, with the waiting review and its code",
@@ -40,18 +38,3 @@ def main(arguments: argparse.Namespace) -> int:
     if not arguments.json:
         print(describe(reply))
     return 0
-
-
-def describe(status: dict[str, Any]) -> str:
-    """A status for a person. The review is an agent's text, so it is set off and made inert."""
-    if "code" not in status:
-        return f"The relay is {status['state']} (phase {status['phase']})."
-    review = "".join(c if c.isprintable() or c in "\n\t" else "?" for c in status["review"])
-    lines = [
-        f"Phase {status['phase']}, review {status['round']}: {status['verdict']}",
-        f"Artifact: {status['artifact']}",
-        f"SHA-256:  {status['artifactSha256']}",
-        *(f"  | {line}" for line in review.splitlines()),
-        f"To go on: genesis-probe relay ack {status['code']}",
-    ]
-    return "\n".join(lines)

@@ -8,8 +8,9 @@ import shutil
 import site
 from pathlib import Path
 
+from probe import features
 from probe.cli import stack
-from probe.engine.phases import execute
+from probe.engine.phases import Result, execute
 from probe.plan.load import from_command, load
 from probe.plan.model import Loaded
 from probe.plan.placeholders import escape
@@ -69,11 +70,15 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
+    return perform(arguments).exit_status
+
+
+def perform(arguments: argparse.Namespace) -> Result:
     loaded = _plan(arguments) if arguments.wrapped is None else _command(arguments)
     options = stack.options_from(arguments, "run")._replace(evidence=arguments.evidence)
     if loaded.wraps:
         inherited.refuse_named(loaded, options.sign)
-    return execute(loaded, options).exit_status
+    return execute(loaded, options, features.of(loaded, [str(options.sign)] * bool(options.sign)))
 
 
 def _plan(arguments: argparse.Namespace) -> Loaded:

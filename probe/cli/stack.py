@@ -1,4 +1,4 @@
-"""The flags of every command that runs a stack."""
+"""Adds and reads the flags of every command that runs a stack."""
 
 import argparse
 from pathlib import Path

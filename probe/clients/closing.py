@@ -1,13 +1,14 @@
-"""Closes the input of the stdio servers, and warns of each one that does not exit."""
+"""Warns of each stdio server that does not exit once its input has been closed."""
 
 from collections.abc import Callable
 from functools import partial
 
-from probe.engine.conditions import settle
 from probe.runtime.faults import Fault
+from probe.runtime.findings import Findings
 from probe.runtime.options import CLEANUP_RESERVE
 from probe.runtime.process import Process
-from probe.runtime.run import Run
+from probe.runtime.waiting import Waiting
+from probe.runtime.watch import settle
 from receipts.codes import Code
 
 #: Seconds to exit and save its state: for every server; for one without a `linger` allowance;
@@ -15,13 +16,9 @@ from receipts.codes import Code
 FIRST_WAIT, SECOND_WAIT, BUSY_WAIT = 1.0, 4.0, 15.0
 
 
-def close_stdio_servers(run: Run) -> None:
-    names = [name for name in list(run.sessions) if run.plan.children[name].mcp == "stdio"]
-    for name in names:
-        run.sessions[name].close()
-    if run.halted:
+def judge_stdio_servers(servers: list[Process], findings: Findings, waiting: Waiting) -> None:
+    if findings.halted:
         return
-    servers = [process for process in run.processes if process.name in names]
     for server in servers:
         server.serves = False
 
@@ -29,20 +26,22 @@ def close_stdio_servers(run: Run) -> None:
         return [server for server in servers if not server.exited]
 
     def cut_short() -> bool:
-        return run.halted or bool(run.loop.signal)
+        return findings.halted or bool(waiting.loop.signal)
 
     def wait(seconds: float, or_until: Callable[[], bool] = lambda: False) -> None:
-        run.linger(lambda: not running() or cut_short() or or_until(), seconds)
+        waiting.despite_halt(lambda: not running() or cut_short() or or_until(), seconds)
 
     wait(FIRST_WAIT)
-    servers = [server for server in running() if not run.excused("linger", server.name)]
-    if run.seconds_left < CLEANUP_RESERVE + SECOND_WAIT + BUSY_WAIT:  # Too late to judge fairly.
+    servers = [server for server in running() if not findings.excused("linger", server.name)]
+    if (
+        waiting.seconds_left < CLEANUP_RESERVE + SECOND_WAIT + BUSY_WAIT
+    ):  # Too late to judge fairly.
         return
     wait(SECOND_WAIT)
     if busy := running():
-        resting = run.loop.submit(partial(settle, busy, cut_short, BUSY_WAIT))
+        resting = waiting.loop.submit(partial(settle, busy, cut_short, BUSY_WAIT))
         wait(BUSY_WAIT, lambda: resting.done)
-        run.drain()
+        waiting.drain()
     for server in [] if cut_short() else running():
         detail = f"{server.program} still ran {FIRST_WAIT + SECOND_WAIT:g} s after its input ended"
-        run.report(Fault(Code.OUTLIVED_INPUT, server.name, detail=detail))
+        findings.report(Fault(Code.OUTLIVED_INPUT, server.name, detail=detail))

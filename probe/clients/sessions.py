@@ -1,78 +1,122 @@
 """Ties the MCP clients to a run: one session for each child, from readiness to the last step."""
 
+import math
 import os
+import time
 from functools import partial
 from typing import TYPE_CHECKING
 
+from probe.clients.closing import judge_stdio_servers
 from probe.clients.replies import Secrets
 from probe.clients.session import Session
-from probe.clients.stdio import StdioSession
 from probe.runtime.faults import unexpected
+from probe.runtime.feature import Feature
 from probe.runtime.launch import Stdio
 from probe.runtime.open_gate import OpenGate, owner_of
 from probe.runtime.output import CHUNK, Callbacks
 from probe.runtime.run import Run
+from probe.runtime.watch import LAST_WORDS, Watch
 
 if TYPE_CHECKING:
-    from probe.clients.streamable import Server
+    from probe.clients.streamable import HttpServer
 
 
 def secrets_of(run: Run, owner: str) -> Secrets:
     """Makes each secret in a reply a leak of `owner`. Safe from any thread."""
 
     def found(secret: str, times: int) -> None:
-        run.loop.post(partial(run.leak, owner, "result", secret, times))
+        run.waiting.loop.post(partial(run.findings.leak, owner, "result", secret, times))
 
-    return Secrets(lambda: run.finder, found)
+    return Secrets(lambda: run.tracked.finder, found)
 
 
-def server_of(gate: OpenGate, name: str, url: str, bearer: str | None) -> "Server":
+def server_of(run: Run, gate: OpenGate, name: str, url: str, bearer: str | None) -> "HttpServer":
     """A child's HTTP endpoint, with the run's checks. `bearer` names a secret."""
-    from probe.clients.streamable import Server
+    from probe.clients.streamable import HttpServer
 
-    owner = owner_of(gate.run.plan.children[name].mcp or url, name)
+    owner = owner_of(run.plan.children[name].mcp or url, name)
     token = gate.secrets[bearer].strip() if bearer else None
-    return Server(url, token, partial(gate.objection, url, owner), secrets_of(gate.run, name))
+    return HttpServer(url, token, partial(gate.objection, url, owner), secrets_of(run, name))
 
 
-def session_of(gate: OpenGate, name: str, url: str) -> Session:
-    """The child's session. A stdio child has had one since its start."""
-    run, bearer = gate.run, gate.run.plan.children[name].bearer
-    if name not in run.sessions:
-        from probe.clients.streamable import HttpSession
+class Sessions(Feature):
+    def prepare(self, run: Run) -> None:
+        self._run, self._children = run, run.plan.children
+        self._open: dict[str, Session] = {}
+        self._on_stdio: list[str] = []
 
-        unnamed = "; name the secret that it needs in the child's `bearer`"
-        hint = f" to the secret `{bearer}`" if bearer else unnamed
-        session = run.sessions[name] = HttpSession(server_of(gate, name, url, bearer), hint)
-        run.resources.callback(session.close)
-    return run.sessions[name]
+    def of(self, gate: OpenGate, name: str, url: str = "") -> Session:
+        """The child's session. A stdio child has had one since its start, and needs no `url`."""
+        if name not in self._open:
+            from probe.clients.streamable import HttpSession
 
+            bearer = self._children[name].bearer
+            unnamed = "; name the secret that it needs in the child's `bearer`"
+            hint = f" to the secret `{bearer}`" if bearer else unnamed
+            self._open[name] = HttpSession(server_of(self._run, gate, name, url, bearer), hint)
+            self._run.resources.callback(self._open[name].close)
+        return self._open[name]
 
-def open_stdio(run: Run, name: str, err: Callbacks) -> Stdio:
-    """The pipes of a stdio server.
+    def stdio(self, child: str, err: Callbacks) -> Stdio | None:
+        """A stdio server's session reads and scans the protocol.
 
-    Its session reads and scans the protocol. Only the rest of its stdout goes on as the child's
-    output, so that a report shows its last words and no JSON-RPC.
-    """
-    (out_read, out_write), (err_read, err_write) = os.pipe(), os.pipe()
-    rest_read, rest_write = os.pipe()
+        Only the rest of its stdout goes on as the child's output, so that a report shows its last
+        words and no JSON-RPC.
+        """
+        if self._children[child].mcp != "stdio":
+            return None
+        from probe.clients.stdio import StdioSession
 
-    def pass_on(data: bytes) -> None:
-        with open(rest_write, "wb", closefd=False) as rest:
-            rest.write(data)
+        run = self._run
+        (out_read, out_write), (err_read, err_write) = os.pipe(), os.pipe()
+        rest_read, rest_write = os.pipe()
 
-    def read() -> None:
-        try:
-            while chunk := os.read(out_read, CHUNK):
-                session.receive(chunk)
-            session.receive(b"")
-        except BaseException as error:
-            run.loop.post(partial(run.halt, unexpected(error)))
-        finally:
-            os.close(out_read)
-            os.close(rest_write)
+        def pass_on(data: bytes) -> None:
+            with open(rest_write, "wb", closefd=False) as rest:
+                rest.write(data)
 
-    session = run.sessions[name] = StdioSession(secrets_of(run, name), pass_on)
-    run.loop.submit(read)
-    ours = [(rest_read, Callbacks(place="result")), (err_read, err)]
-    return Stdio({0: session.their_stdin, 1: out_write, 2: err_write}, ours)
+        def read() -> None:
+            try:
+                while chunk := os.read(out_read, CHUNK):
+                    session.receive(chunk)
+                session.receive(b"")
+            except BaseException as error:
+                run.waiting.loop.post(partial(run.findings.halt, unexpected(error)))
+            finally:
+                os.close(out_read)
+                os.close(rest_write)
+
+        if not self._on_stdio:
+            run.resources.callback(self._close_stdio)
+        self._on_stdio.append(child)
+        session = self._open[child] = StdioSession(secrets_of(run, child), pass_on)
+        run.waiting.loop.submit(read)
+        ours = [(rest_read, Callbacks(place="result")), (err_read, err)]
+        return Stdio({0: session.their_stdin, 1: out_write, 2: err_write}, ours)
+
+    def await_child(self, gate: OpenGate, watch: Watch) -> None:
+        """A child that serves MCP is ready once it has completed a handshake."""
+        if not (template := self._children[watch.name].mcp):
+            return
+        url = "" if template == "stdio" else watch.own_url(template)
+        session, give_up = self.of(gate, watch.name, url), math.inf
+
+        def replies() -> bool:
+            nonlocal give_up
+            if session.connect():
+                return True
+            watch.awaited = f"an MCP reply ({session.problem})"
+            if not session.may_retry:  # The news of a crash comes a moment later, and says more.
+                give_up = min(give_up, time.monotonic() + (0 if url else LAST_WORDS))
+            if time.monotonic() >= give_up:
+                raise watch.not_ready(f"it gave no MCP handshake: {session.problem}")
+            return False
+
+        watch.until("an MCP reply", replies)
+
+    def _close_stdio(self) -> None:
+        run = self._run
+        for name in self._on_stdio:
+            self._open[name].close()
+        servers = [process for process in run.processes.all if process.name in self._on_stdio]
+        judge_stdio_servers(servers, run.findings, run.waiting)

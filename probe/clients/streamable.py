@@ -30,7 +30,7 @@ _EVENTS = "text/event-stream"
 _UNREADABLE = "unreadable"
 
 
-class Server(NamedTuple):
+class HttpServer(NamedTuple):
     """Where a server is, and the checks on all traffic with it."""
 
     url: str
@@ -41,7 +41,7 @@ class Server(NamedTuple):
 
 @asynccontextmanager
 async def connect(
-    server: Server, exchange: Exchange, name: str = CLIENT_NAME
+    server: HttpServer, exchange: Exchange, name: str = CLIENT_NAME
 ) -> AsyncIterator[Client]:
     """The SDK's client after its handshake. `exchange` records what the server answers."""
     headers = {"Accept-Encoding": "identity"}
@@ -59,7 +59,7 @@ async def connect(
 class HttpSession(Session):
     """A session over HTTP. `refusal_hint` is added to `problem` after a 401 or 403."""
 
-    def __init__(self, server: Server, refusal_hint: str = "") -> None:
+    def __init__(self, server: HttpServer, refusal_hint: str = "") -> None:
         super().__init__()
         self._server, self._refusal_hint = server, refusal_hint
 
@@ -87,7 +87,7 @@ class HttpSession(Session):
 
 
 class _CheckedTransport(httpx2.AsyncHTTPTransport):
-    def __init__(self, server: Server, exchange: Exchange) -> None:
+    def __init__(self, server: HttpServer, exchange: Exchange) -> None:
         super().__init__(**CLIENT)
         self._server, self._exchange = server, exchange
 

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from probe.conformance.suite import Results
 from probe.conformance.trial import Trial
-from probe.escaping import printable
+from receipts.escaping import printable
 
 _STYLES = {"success": "green", "failure": "red", "blocked": "yellow"}
 

@@ -1,4 +1,4 @@
-"""An HTTP server in the runner: one ASGI application on a loopback port, on its own thread."""
+"""Serves one ASGI application from the runner, on a loopback port and a thread of its own."""
 
 import asyncio
 import socket

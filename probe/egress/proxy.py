@@ -1,4 +1,4 @@
-"""Credential custody: a loopback proxy that trades a placeholder for the real key.
+"""Trades a child's placeholder for the real key, in a proxy on loopback.
 
 It runs in the runner, outside the confinement. Only a request with a placeholder is forwarded,
 only to the one upstream, and the key is taken out of whatever comes back.
@@ -16,6 +16,8 @@ import httpx2
 import orjson
 
 from probe.egress.loopback import LoopbackServer
+from probe.secrets.finder import Finder, blank
+from probe.secrets.stream import TextScanner
 
 Message = dict[str, Any]
 Receive = Callable[[], Awaitable[Message]]
@@ -36,7 +38,6 @@ _HOP_BY_HOP = {
 }
 # A model may think for minutes, so only connecting has a limit; the step's own ends the rest.
 _TIMEOUT = {"connect": 30.0, "read": None, "write": None, "pool": None}
-_MASK = b"[key withheld]"
 
 
 class Proxy(LoopbackServer):
@@ -57,6 +58,7 @@ class Proxy(LoopbackServer):
     def open(self, locate: Callable[[], str | None], key: str) -> None:
         """`locate` gives the upstream's URL before each request, or None if it is not there."""
         self._locate, self._key = locate, key.encode()
+        self._finder = Finder({"key": key}, b"[key withheld]")
         # A bare transport has no redirects, cookies or proxy variables.
         self._transport = httpx2.AsyncHTTPTransport(limits=httpx2.Limits(max_connections=None))
         self.start(self._serve, self._transport)
@@ -121,15 +123,17 @@ class Proxy(LoopbackServer):
                 return await _answer(send, 502, self.trouble)
             dropped = _HOP_BY_HOP | {b"content-length", b"content-encoding"}
             headers = [
-                (name, value.replace(self._key, _MASK))
+                (name, blank(value, self._finder.hits(value), 0, len(value), self._finder.label))
                 for name, value in response.headers.raw
                 if name.lower() not in dropped
             ]
             status = response.status_code
             await send({"type": "http.response.start", "status": status, "headers": headers})
-            async for data in _without(self._key, response.aiter_bytes()):
+            scanner = TextScanner(lambda: self._finder)
+            async for chunk in response.aiter_bytes():
+                data = scanner.feed(chunk)
                 await send({"type": "http.response.body", "body": data, "more_body": True})
-            await send({"type": "http.response.body"})
+            await send({"type": "http.response.body", "body": scanner.flush()})
         finally:
             await response.aclose()
 
@@ -159,18 +163,6 @@ async def _hang_up(receive: Receive, sent: asyncio.Event) -> None:
     await sent.wait()
     while (await receive())["type"] != "http.disconnect":
         pass
-
-
-async def _without(key: bytes, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
-    """Mask `key`, holding back only an ending that could be its start."""
-    held = b""
-    async for chunk in chunks:
-        data = (held + chunk).replace(key, _MASK)
-        starts = range(max(0, len(data) - len(key) + 1), len(data))
-        cut = next((start for start in starts if key.startswith(data[start:])), len(data))
-        held = data[cut:]
-        yield data[:cut]
-    yield held
 
 
 async def _answer(send: Send, status: int, reason: str) -> None:

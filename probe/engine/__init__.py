@@ -1,1 +1,1 @@
-"""The one engine. `phases.execute` runs a plan; `run.Run` is what a phase works with."""
+"""Drives a run through its phases. What a phase does for one plan comes from its features."""

@@ -4,29 +4,30 @@ import errno
 import os
 import stat
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from probe.containment import fits
-from probe.engine.survey import UNPACKING_SECONDS
-from probe.observe.written import Written
+from probe.engine.survey import UNPACKING_SECONDS, Signalled, check_time
+from probe.rules.verdict import Written
 from probe.runtime.faults import Fault
-from probe.runtime.options import CLEANUP_RESERVE
 from probe.runtime.run import Run
 from probe.secrets.files import Scanned, scan_file
+from probe.secrets.finder import Finder
 from receipts.codes import Code
 
 
 def search(run: Run) -> None:
     """Raises OSError if time runs out."""
+    check = partial(check_time, run.waiting)
     deadline = time.monotonic() + max(UNPACKING_SECONDS, run.options.timeout or 0)
-    for top, fields in run.totals.written.items():
-        written = Written(*fields)
+    for top, written in run.processes.totals.written.items():
         for path in _tree(top) if written.whole_tree else [top]:
-            if run.loop.signal:
+            if run.waiting.loop.signal:
                 return
             try:
-                _report(run, path, _scan(run, path, written, deadline))
-            except FileNotFoundError:
+                _report(run, path, _scan(run.tracked.finder, path, written, check, deadline))
+            except (FileNotFoundError, Signalled):
                 continue
             except OSError as error:
                 if error.errno == errno.ETIMEDOUT:
@@ -41,22 +42,20 @@ def _tree(top: str) -> Iterator[str]:
             yield from (f"{folder}/{name}" for name in (*folders, *files))
 
 
-def _scan(run: Run, path: str, written: Written, deadline: float) -> Scanned:
-    def check() -> None:
-        if run.loop.signal or run.seconds_left < CLEANUP_RESERVE / 2:
-            raise OSError(errno.ETIMEDOUT, "the time for scanning ran out")
-
+def _scan(
+    finder: Finder, path: str, written: Written, check: Callable[[], None], deadline: float
+) -> Scanned:
     status = os.lstat(path)
     if written.before == (status.st_size, status.st_mtime_ns):
         return Scanned(set(), "")
     link = os.readlink(path) if stat.S_ISLNK(status.st_mode) else ""
-    in_names = run.finder.leaks(os.fsencode(f"{path}\0{link}"))
+    in_names = finder.leaks(os.fsencode(f"{path}\0{link}"))
     if not stat.S_ISREG(status.st_mode):
         return Scanned(in_names, "")
     descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
     try:
         start = written.start if written.start <= status.st_size else 0
-        scanned = scan_file(descriptor, run.finder, start, check, deadline)
+        scanned = scan_file(descriptor, finder, start, check, deadline)
     finally:
         os.close(descriptor)
     return scanned._replace(secrets=scanned.secrets | in_names)
@@ -74,4 +73,4 @@ def _report(run: Run, path: str, scanned: Scanned) -> None:
             run.receipt.allowances[position].used = True
             return
     for fault in faults:
-        run.report(fault._replace(place="file", target=path))
+        run.findings.report(fault._replace(place="file", target=path))

@@ -1,4 +1,4 @@
-"""The Git commit that a run speaks for, and whether the checkout was clean."""
+"""Finds the Git commit that a run speaks for, and whether the checkout was clean."""
 
 import os
 from collections.abc import Callable, Collection
@@ -21,10 +21,10 @@ def ask(run: Run) -> Callable[[], None]:
     if isinstance(report := run.options.private_report, Path):
         outputs += [report, details_path(report)]
     outputs += [Path(run.root)] if run.root else []
-    task = run.loop.submit(partial(_describe, top, outputs))
+    task = run.waiting.loop.submit(partial(_describe, top, outputs))
 
     def note() -> None:
-        if run.wait(lambda: task.done):
+        if run.waiting.until(lambda: task.done):
             run.receipt.versions.commit, run.receipt.versions.clean = task.result()
 
     return note

@@ -1,4 +1,4 @@
-"""Binding a `keep` file to the receipt by its digest, and copying it to --evidence."""
+"""Binds a `keep` file to the receipt by its digest, and copies it to --evidence."""
 
 import hashlib
 import math
@@ -28,7 +28,7 @@ def keep(run: Run, path: str, descriptor: int, check: Callable[[], None]) -> Non
             " Keep a smaller file, or have a step write its digest to a file and keep that."
         )
         detail = f"{path} has {size:,} bytes"
-        run.report(Fault(Code.EXPECTED_FILE_MISSING, advice=advice, detail=detail))
+        run.findings.report(Fault(Code.EXPECTED_FILE_MISSING, advice=advice, detail=detail))
         return
     digest, deadline = hashlib.sha256(), time.monotonic() + (run.options.timeout or math.inf)
 
@@ -46,7 +46,7 @@ def keep(run: Run, path: str, descriptor: int, check: Callable[[], None]) -> Non
         else:
             drain(hashed_chunks())
     except Halt as halt:
-        run.halt(halt.fault)
+        run.findings.halt(halt.fault)
     else:
         run.receipt.kept.append(KeptFile(path, size, digest.hexdigest()))
 

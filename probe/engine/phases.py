@@ -1,4 +1,4 @@
-"""A run, from top to bottom."""
+"""Runs a plan from its first phase to its receipt. Start reading here."""
 
 import os
 import resource
@@ -16,8 +16,8 @@ from probe.engine.bootstrap import bootstrap, fix_level
 from probe.engine.isolation import isolate
 from probe.engine.journey import take_steps
 from probe.engine.readiness import bring_up
+from probe.engine.wire import Wire
 from probe.kernel import privileges
-from probe.plan.agent_keys import uses_agents
 from probe.plan.binding import bind
 from probe.plan.model import Loaded
 from probe.report import summary
@@ -43,21 +43,24 @@ class Result(NamedTuple):
     #: The --receipt file, or else the store's.
     path: Path
     exit_status: int
+    #: The summary as it was printed, and the advice in it.
+    summary: str
+    next_steps: list[str]
 
 
-def execute(loaded: Loaded, options: Options, features: Sequence[Feature] = ()) -> Result:
+def execute(loaded: Loaded, options: Options, features: Sequence[Feature]) -> Result:
     """Run a plan. Call it on the main thread of a process that has no other.
 
     Raises InputError only while nothing has started or changed.
     """
     _require_descriptors()
     with Loop() as loop:
-        run = _begin(loaded, options, list(features), loop)
+        run, wires = _begin(loaded, options, loop), dict[str, Wire]()
         try:
-            with run.guard():
-                _work(run)
+            with run.findings.guard():
+                _work(run, wires, features)
             with run.phase(Phase.TERMINATION):
-                cleanup.terminate(run)
+                cleanup.terminate(run, wires, features)
             run.ledger.issue()
             with run.phase(Phase.ERASURE):
                 cleanup.erase(run)
@@ -65,32 +68,32 @@ def execute(loaded: Loaded, options: Options, features: Sequence[Feature] = ()) 
             if run.ledger.close() and after and not after.root_present:
                 run.lease.release()
         finally:
-            run.warden.close()
-        summary.conclude(run)
+            run.processes.warden.close()
+        said = summary.conclude(run)
     interrupted = loop.signal and run.ledger.has(Code.PROBE_INTERRUPTED)
     status = 128 + (loop.signal or 0) if interrupted else _EXIT_STATUS.get(run.receipt.status, 1)
-    return Result(run.receipt, run.ledger.files[-1], status)
+    return Result(run.receipt, run.ledger.files[-1], status, said, summary.next_steps(run.ledger))
 
 
-def _work(run: Run) -> None:
+def _work(run: Run, wires: dict[str, Wire], features: Sequence[Feature]) -> None:
     with run.phase(Phase.BOOTSTRAP):
         fix_level(run)
         note_checkout = checkout.ask(run)
-        bootstrap(run)
+        bootstrap(run, features)
     with run.phase(Phase.ISOLATION_SETUP):
         isolate(run)
         note_checkout()
     with run.phase(Phase.ATTESTATION):
-        gate = pass_gate(run)
+        gate = pass_gate(run, wires, features)
     with run.phase(Phase.CHILD_READINESS):
-        bring_up(gate)
+        bring_up(run, gate, wires, features)
     with run.phase(Phase.JOURNEY):
-        take_steps(gate)
-    for feature in run.features:
+        take_steps(run, gate, features)
+    for feature in features:
         feature.conclude(gate)
 
 
-def _begin(loaded: Loaded, options: Options, features: list[Feature], loop: Loop) -> Run:
+def _begin(loaded: Loaded, options: Options, loop: Loop) -> Run:
     """Check the input, fork the warden, and write the receipt as `incomplete`."""
     folder, keys = store.store_folder(), [options.sign] if options.sign else []
     check_outputs(options, [*keys, *filter(None, [loaded.file])])
@@ -100,10 +103,6 @@ def _begin(loaded: Loaded, options: Options, features: list[Feature], loop: Loop
     public = [msgspec.to_builtins(receipt), loaded.plan.keep, [s.name for s in loaded.plan.steps]]
     if binding.supplied and (leaked := Finder(binding.supplied).leaks(repr(public).encode())):
         raise InputError(f"a name or reason in the plan holds the secret `{min(leaked)}`")
-    if uses_agents(loaded.plan):
-        from probe.agents.feature import Agents
-
-        features.append(Agents())
     privileges.set_dumpable(False)
     root = layout.choose(receipt.run_id)
     try:
@@ -116,12 +115,12 @@ def _begin(loaded: Loaded, options: Options, features: list[Feature], loop: Loop
             "set GENESIS_PROBE_STORE to a writable folder"
         ) from None
     ledger = Ledger(receipt, files, signer)
-    run = Run(loaded, binding, options, ledger, loop, lease, root or "", features)
+    run = Run(loaded, binding, options, ledger, loop, lease, root or "")
     try:
         ledger.open()
     except OSError as error:
         lease.release()
-        run.warden.close()
+        run.processes.warden.close()
         raise InputError(f"cannot write the receipt {error.filename}: {error.strerror}") from None
     _silence_libraries(logs=not loaded.wraps)
     return run

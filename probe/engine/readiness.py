@@ -1,98 +1,92 @@
-"""Release or start each child once its `needs` are ready, and wait until all are."""
+"""Releases or starts each child once its `needs` are ready, and waits until all are."""
 
 import re
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 import msgspec
 
+from probe.engine import conditions
+from probe.engine.wire import Wire
 from probe.plan.model import Child
 from probe.plan.rules import ports_in
 from probe.runtime.faults import Halt, out_of_time
-from probe.runtime.launch import Stdio, pipes
+from probe.runtime.feature import Feature
+from probe.runtime.launch import Processes, Stdio, pipes
 from probe.runtime.loop import Task
 from probe.runtime.open_gate import OpenGate
 from probe.runtime.output import Callbacks
 from probe.runtime.run import Run
+from probe.runtime.watch import Watch
 from probe.secrets.finder import without_colour
 from receipts.codes import Code
 
 LOG_WINDOW = 4096
 
 
-def child_stdio(run: Run, name: str, child: Child) -> Stdio:
-    """Pipes for a child, with the watch for its log pattern and its stdio MCP session."""
+def child_stdio(
+    processes: Processes, name: str, child: Child, features: Sequence[Feature]
+) -> Stdio:
+    """The streams for a child, with the watch for its log pattern."""
     pattern = child.ready and child.ready.log
-    out, err = (_log_watch(run, name, pattern) if pattern else Callbacks() for _ in range(2))
-    if child.mcp != "stdio":
-        return pipes(out, err)
-    from probe.clients.closing import close_stdio_servers
-    from probe.clients.sessions import open_stdio
-
-    if not any(run.plan.children[other].mcp == "stdio" for other in list(run.sessions)):
-        run.resources.callback(close_stdio_servers, run)
-    return open_stdio(run, name, err)
+    out, err = (_log_watch(processes, name, pattern) if pattern else Callbacks() for _ in range(2))
+    return next(filter(None, (f.stdio(name, err) for f in features)), None) or pipes(out, err)
 
 
-def bring_up(gate: OpenGate) -> None:
-    run = gate.run
-    for feature in run.features:
+def bring_up(
+    run: Run, gate: OpenGate, wires: Mapping[str, Wire], features: Sequence[Feature]
+) -> None:
+    for feature in features:
         feature.open(gate)
-    waiting = {name: child for name, child in run.plan.children.items() if child.command}
-    probes: dict[str, Task[int | None] | None] = {}
-    ready = set(run.plan.children) - set(waiting)
-    lacking: dict[str, str] = {}
-    wanted = ports_in(msgspec.to_builtins([run.plan.children, run.plan.steps, run.plan.providers]))
+    plan, loop = run.plan, run.waiting.loop
+    unstarted = {name: child for name, child in plan.children.items() if child.command}
+    ready = set(plan.children) - set(unstarted)
+    watches: dict[str, Watch] = {}
+    tasks: dict[str, Task[None]] = {}
+    wanted = ports_in(msgspec.to_builtins([plan.children, plan.steps, plan.providers]))
 
     def advance() -> bool:
-        for name, task in list(probes.items()):
-            if task is None and (name not in run.wires or run.wires[name].ready):
-                from probe.engine.conditions import await_ready
-
-                probes[name] = run.loop.submit(
-                    partial(await_ready, gate, name, name in wanted, lacking)
-                )
-            elif task and task.done:
-                if port := task.result():
+        for name, watch in list(watches.items()):
+            if name not in tasks and (name not in wires or watch.process.said_ready):
+                given = (plan.children[name], run.root, name in wanted, features)
+                tasks[name] = loop.submit(partial(conditions.await_ready, gate, watch, *given))
+            elif name in tasks and tasks[name].done:
+                tasks.pop(name).result()
+                if port := watches.pop(name).port:
                     gate.ports[name] = port
                 ready.add(name)
-                del probes[name]
-        for name, child in list(waiting.items()):
+        for name, child in list(unstarted.items()):
             if ready.issuperset(child.needs):
-                _start(gate, name, waiting.pop(name))
-                probes[name] = None
-                run.loop.wake()
-        return not waiting and not probes
+                start(name, unstarted.pop(name))
+                watches[name] = Watch(gate, run.processes.named(name), lambda: run.findings.halted)
+                loop.wake()
+        return not unstarted and not watches
 
-    if not run.wait(advance):
-        for name in probes:
-            detail = f"time ran out while waiting for {lacking.get(name, 'its `ready` message')}"
-            run.halt(out_of_time(Code.CHILD_NOT_READY, name, detail))
+    def start(name: str, child: Child) -> None:
+        if wire := wires.get(name):
+            wire.release({secret: gate.secrets[secret] for secret in child.secrets}, gate.ports)
+            return
+        gate.check_told_ports(name, child.command, child.env)
+        command = gate.expand(child.command or []), gate.expand(child.env), gate.expand(child.cwd)
+        gate.launch(name, *command, child_stdio(run.processes, name, child, features), serves=True)
+
+    if not run.waiting.until(advance):
+        for name, watch in watches.items():
+            detail = f"time ran out while waiting for {watch.awaited}"
+            run.findings.halt(out_of_time(Code.CHILD_NOT_READY, name, detail))
         raise Halt
-    for feature in run.features:
+    for feature in features:
         feature.ready(gate)
 
 
-def _start(gate: OpenGate, name: str, child: Child) -> None:
-    if wire := gate.run.wires.get(name):
-        wire.release({secret: gate.secrets[secret] for secret in child.secrets}, gate.ports)
-        return
-    gate.check_told_ports(name, child.command, child.env)
-    argv, env, cwd = (
-        gate.expand(child.command or []),
-        gate.expand(child.env),
-        gate.expand(child.cwd),
-    )
-    gate.launch(name, argv, env, cwd, child_stdio(gate.run, name, child), serves=True)
-
-
-def _log_watch(run: Run, name: str, pattern: str) -> Callbacks:
+def _log_watch(processes: Processes, name: str, pattern: str) -> Callbacks:
     search, window = re.compile(pattern, re.MULTILINE).search, b""
 
     def look(chunk: bytes) -> None:
         nonlocal window
-        if name not in run.logged:
+        if not (process := processes.named(name)).said_ready:
             window = window[-LOG_WINDOW:] + chunk
             if search(without_colour(window).decode(errors="replace").replace("\r\n", "\n")):
-                run.logged.add(name)
+                process.said_ready = True
 
     return Callbacks(raw=look)

@@ -1,4 +1,4 @@
-"""The one walk of the finished root: list it, scan it for secrets, and keep what the plan names."""
+"""Walks the finished root once: lists it, searches it for secrets, and keeps the plan's files."""
 
 import errno
 import os
@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from probe.plan.model import Loaded
 from probe.plan.placeholders import texts_in
 from probe.plan.rules import in_root
 from probe.root import layout
@@ -21,6 +22,8 @@ from probe.root.walk import Node, walk
 from probe.runtime.faults import Fault
 from probe.runtime.options import CLEANUP_RESERVE
 from probe.runtime.run import Run
+from probe.runtime.waiting import Waiting
+from probe.secrets.finder import Finder
 from receipts.codes import Code
 from receipts.fields import is_name
 from receipts.model import Place
@@ -31,7 +34,7 @@ UNPACKING_SECONDS = 120.0
 SQLITE_SUFFIXES = ("", "-wal", "-shm", "-journal")
 
 
-class _Signalled(Exception):
+class Signalled(Exception):
     """A signal came while a file was being read."""
 
 
@@ -43,51 +46,53 @@ class _Result(NamedTuple):
     in_doubt: bool = False
 
 
-def survey(run: Run, complete: bool) -> None:
+def survey(run: Run, sinks: list[str], complete: bool) -> None:
     """`complete`: the run got through its work, so that a file which is absent is a finding."""
-    listing = Listing(_public_names(run))
-    run.receipt.diagnostics.before_manifest, run.hidden_names = listing.manifest, listing.hidden
+    listing = Listing(_public_names(run.loaded, sinks, run.tracked.finder))
+    run.receipt.diagnostics.before_manifest, run.ledger.hidden_names = (
+        listing.manifest,
+        listing.hidden,
+    )
     expected = {
         (name, in_root(p)) for name, owner in run.plan.actors.items() for p in owner.expect_files
     }
-    unkept = set(map(in_root, run.keep))
+    unkept = set(map(in_root, run.plan.keep))
     deadline = time.monotonic() + max(UNPACKING_SECONDS, run.options.timeout or 0)
     for node in walk(run.root):
         listing.add(node)
         if expected and node.type != "symlink" and node.path not in layout.FOLDERS:
             expected = {(n, pattern) for n, pattern in expected if not _fits(node.path, pattern)}
-        if run.loop.signal:
+        if run.waiting.loop.signal:
             continue
-        with suppress(_Signalled):
-            result = _scan(run, node, deadline) if run.finder.longest else _Result()
+        with suppress(Signalled):
+            result = _scan(run, node, deadline) if run.tracked.finder.longest else _Result()
             if unkept and node.type == "file" and node.path in unkept:
                 unkept.remove(node.path)
                 _keep(run, node, result)
-    if complete and not run.loop.signal:
+    if complete and not run.waiting.loop.signal:
         missing = [*sorted(expected), *((None, path) for path in sorted(unkept))]
         for name, path in missing:
             detail = f"{path} is not in the root, or is a link"
-            run.report(Fault(Code.EXPECTED_FILE_MISSING, name, detail=detail))
+            run.findings.report(Fault(Code.EXPECTED_FILE_MISSING, name, detail=detail))
 
 
 def _fits(path: str, pattern: str) -> bool:
     return path == pattern or fnmatchcase(path, pattern)
 
 
-def _public_names(run: Run) -> set[str]:
-    plan = run.plan
-    paths = [*run.keep, *(fixture.to for fixture in plan.fixtures)]
+def _public_names(loaded: Loaded, sinks: list[str], finder: Finder) -> set[str]:
+    plan = loaded.plan
+    paths = [*plan.keep, *(fixture.to for fixture in plan.fixtures)]
     paths += [p for owner in plan.actors.values() for p in owner.expect_files]
     paths += [
         child.ready.file for child in plan.children.values() if child.ready and child.ready.file
     ]
-    if not run.loaded.wraps:  # A wrapped command's words and variables are not a reviewed plan.
+    if not loaded.wraps:  # A wrapped command's words and variables are not a reviewed plan.
         for text in texts_in(msgspec.to_builtins(plan)):
             paths += re.findall(r"\{root\}/([\w./-]+)", text)
-    for wire in run.wires.values():
-        paths += [sink.path + suffix for sink in wire.sinks or () for suffix in SQLITE_SUFFIXES]
+    paths += [sink + suffix for sink in sinks for suffix in SQLITE_SUFFIXES]
     names = {name for path in paths for name in path.split("/") if is_name(name)}
-    private = {name for name in names if run.finder.hits(name.encode()) or holds_credential(name)}
+    private = {name for name in names if finder.hits(name.encode()) or holds_credential(name)}
     return (names - private) | layout.NAMES
 
 
@@ -101,34 +106,40 @@ def _scan(run: Run, node: Node, deadline: float) -> _Result:
     # A secret with a slash in it is spread over several names.
     above = os.fsencode("/".join(node.parents[-8:])) + b"/"
     found: dict[str, Place] = dict.fromkeys(
-        run.finder.leaks(above + name) - run.finder.leaks(above), "file-name"
+        run.tracked.finder.leaks(above + name) - run.tracked.finder.leaks(above), "file-name"
     )
     in_doubt = False
     if node.type == "file" and node.status().st_size:
         with _open(run, node) as file:
-            scanned = scan_file(file.fileno(), run.finder, 0, partial(_check, run), deadline)
+            scanned = scan_file(
+                file.fileno(), run.tracked.finder, 0, partial(check_time, run.waiting), deadline
+            )
         found |= dict.fromkeys(scanned.secrets, "file")
         if in_doubt := bool(scanned.incomplete) and not _excused(run, node):
             _report_incomplete(run, node, scanned.incomplete)
     if found and not _excused(run, node):
         for secret, place in found.items():
             detail = f"the secret `{secret}` is in the {place.replace('-', ' ')} {node.path}"
-            run.report(Fault(Code.SECRET_LEAK, place=place, detail=detail, target=node.path))
+            run.findings.report(
+                Fault(Code.SECRET_LEAK, place=place, detail=detail, target=node.path)
+            )
     return _Result(bool(found), in_doubt)
 
 
 def _excused(run: Run, node: Node) -> bool:
     patterns = (allow.value for allow in run.plan.allow if allow.kind == "secret_in")
     fitting = (p for p in patterns if "/" in p and _fits(node.path, in_root(p)))
-    return any(run.excused("secret_in", pattern) for pattern in fitting)
+    return any(run.findings.excused("secret_in", pattern) for pattern in fitting)
 
 
 def _report_incomplete(run: Run, node: Node, reason: str) -> None:
     advice = f"The search stopped short because {reason}."
-    if run.options.evidence and node.path in map(in_root, run.keep):
+    if run.options.evidence and node.path in map(in_root, run.plan.keep):
         advice += " So this `keep` file was not kept; a `secret_in` allowance would let it out."
     code, path = Code.SECRET_SCAN_INCOMPLETE, node.path
-    run.report(Fault(code, place="file", advice=advice, detail=f"the file is {path}", target=path))
+    run.findings.report(
+        Fault(code, place="file", advice=advice, detail=f"the file is {path}", target=path)
+    )
 
 
 def _open(run: Run, node: Node) -> FileIO:
@@ -143,11 +154,11 @@ def _may_be_shared(run: Run, node: Node) -> bool:
     return run.receipt.level != "confined" and node.status().st_nlink > 1
 
 
-def _check(run: Run) -> None:
+def check_time(waiting: Waiting) -> None:
     """Stop the reading of a file after a signal, or when only the time to erase is left."""
-    if run.loop.signal:
-        raise _Signalled
-    if run.seconds_left < CLEANUP_RESERVE / 2:
+    if waiting.loop.signal:
+        raise Signalled
+    if waiting.seconds_left < CLEANUP_RESERVE / 2:
         raise OSError(errno.ETIMEDOUT, "the time for scanning ran out")
 
 
@@ -156,11 +167,11 @@ def _keep(run: Run, node: Node, result: _Result) -> None:
 
     if result.leaks:
         detail = f"{node.path} holds a secret, so it was not kept"
-        run.report(Fault(Code.SECRET_LEAK, place="file", detail=detail))
+        run.findings.report(Fault(Code.SECRET_LEAK, place="file", detail=detail))
     elif _may_be_shared(run, node):
         detail = f"{node.path} is a hard link, perhaps to a file outside, so it was not kept"
-        run.report(Fault(Code.EXPECTED_FILE_MISSING, detail=detail))
+        run.findings.report(Fault(Code.EXPECTED_FILE_MISSING, detail=detail))
     # A file that may hide a secret is not copied out. Its digest alone reveals nothing.
     elif not (result.in_doubt and run.options.evidence):
         with _open(run, node) as file:
-            keep(run, node.path, file.fileno(), partial(_check, run))
+            keep(run, node.path, file.fileno(), partial(check_time, run.waiting))

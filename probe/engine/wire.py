@@ -1,10 +1,11 @@
-"""One child's attestation socket: who may speak on it, and what reaches the gate."""
+"""Serves one child's attestation socket: checks who speaks, and passes each line to the gate."""
 
 import os
 import socket
 import stat
 import struct
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 
@@ -13,23 +14,27 @@ import orjson
 from probe import gate
 from probe.root import layout
 from probe.runtime.faults import Fault
+from probe.runtime.feature import Feature
 from probe.runtime.process import Process
 from probe.runtime.run import Run
 from probe.warden import processes
+from receipts.codes import Code
 
 SOL_LOCAL, LOCAL_PEERPID = 0, 2  # <sys/un.h> on macOS
 
 
 class Wire:
-    process: Process
-
-    def __init__(self, run: Run, name: str, roles: list[str]) -> None:
-        self.path = f"{run.root}/{layout.WIRES}/{len(run.wires)}"
+    def __init__(self, run: Run, number: int, name: str, features: Sequence[Feature]) -> None:
+        self.path = f"{run.root}/{layout.WIRES}/{number}"
         #: Set once an attestation has passed.
         self.sinks: list[gate.Sink] | None = None
-        self.ready = False
-        self.port: int | None = None
-        self._run, self._name, self._roles = run, name, roles
+        self._name, self._roles, self._features = (
+            name,
+            run.plan.children[name].sinks or [],
+            features,
+        )
+        self._root, self._protected, self._receipt = run.root, run.binding.protected, run.receipt
+        self._loop, self._findings = run.waiting.loop, run.findings
         self._released = self._rejected = False
         self._speaker: socket.socket | None = None
         self._unread: dict[socket.socket, bytes] = {}
@@ -38,7 +43,11 @@ class Wire:
         self._door.bind(self.path)
         self._door.listen()
         self._door.setblocking(False)
-        run.loop.watch(self._door, self._accept)
+
+    def serve(self, process: Process) -> None:
+        """Listen to the child, which has just been started."""
+        self._process, process.judge_exit = process, self._judge_exit
+        self._loop.watch(self._door, self._accept)
 
     def release(self, secrets: dict[str, str], ports: dict[str, int]) -> None:
         assert self._speaker is not None
@@ -67,15 +76,23 @@ class Wire:
 
     def close(self) -> None:
         for end in (self._door, *self._unread):
-            self._run.loop.unwatch(end)
+            self._loop.unwatch(end)
             end.close()
+
+    def _judge_exit(self) -> Fault | None:
+        self.drain()
+        if self.sinks is None:
+            return self._process.ending(Code.ATTESTATION_MISSING, "before it attested")
+        if not self._process.said_ready:
+            return self._process.ending(Code.CHILD_FAILED, "before it was ready")
+        return self._process.crash()
 
     def _accept(self) -> None:
         with suppress(BlockingIOError, ConnectionAbortedError):
             while True:
                 peer, _ = self._door.accept()
                 pid = _peer_pid(peer)
-                ours = pid == self.process.pid or processes.descends(pid, self.process.keeper)
+                ours = pid == self._process.pid or processes.descends(pid, self._process.keeper)
                 if ours is False:
                     peer.close()
                     continue
@@ -83,7 +100,7 @@ class Wire:
                     self._unproven.add(peer)
                 peer.setblocking(False)
                 self._unread[peer] = b""
-                self._run.loop.watch(peer, partial(self._read, peer))
+                self._loop.watch(peer, partial(self._read, peer))
 
     def _read(self, peer: socket.socket) -> bool:
         try:
@@ -97,7 +114,7 @@ class Wire:
             lines, rest = [*lines, rest], b""
         self._unread[peer] = rest
         if not data:
-            self._run.loop.unwatch(peer)
+            self._loop.unwatch(peer)
             del self._unread[peer]
             peer.close()
         try:
@@ -118,23 +135,24 @@ class Wire:
             return
         if isinstance(message, gate.Attest):
             self.sinks, self._speaker = message.sinks, peer
-            record = next(c for c in self._run.receipt.children if c.name == self._name)
-            record.evidence = "both" if self._run.receipt.level == "confined" else "attested"
-        elif isinstance(message, gate.Ready):
-            self.ready, self.port = True, self.port or message.port
+            record = next(c for c in self._receipt.children if c.name == self._name)
+            record.evidence = "both" if self._receipt.level == "confined" else "attested"
+        elif isinstance(message, gate.ReadyMessage):
+            self._process.reported_port = self._process.reported_port or message.port
+            self._process.said_ready = True
         else:
-            for feature in self._run.features:
+            for feature in self._features:
                 feature.hear(self._name, message)
 
     def _check_places(self, sinks: list[gate.Sink]) -> None:
-        root, shared = self._run.root, self._run.binding.protected
+        root, shared = self._root, self._protected
         twins = [twin for path in shared for twin in layout.twins(path, root)]
         protected = {*twins, *map(os.path.realpath, (*shared, *twins))}
         gate.check_places(sinks, root, protected, partial(_resolve, root))
 
     def _reject(self, rejection: gate.Rejected) -> None:
         self._rejected = True
-        self._run.halt(Fault(rejection.code, self._name, rejection.role, detail=rejection.why))
+        self._findings.halt(Fault(rejection.code, self._name, rejection.role, detail=rejection.why))
 
 
 def _peer_pid(peer: socket.socket) -> int:

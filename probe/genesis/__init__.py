@@ -1,1 +1,1 @@
-"""The bundled Genesis stack: its plan, its apps, the journey, the oracle and the telemetry."""
+"""Runs the bundled Genesis stack: its plan, its apps, the journey, the oracle and the telemetry."""

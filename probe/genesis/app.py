@@ -1,4 +1,4 @@
-"""Which app a run shows: its flags, its prerequisites, and the bundled plan filled in for it."""
+"""Finds what the chosen app needs, and fills in the bundled plan for it."""
 
 import argparse
 import sys

@@ -15,7 +15,7 @@ from probe.clients import tools
 from probe.clients.exchange import Exchange
 from probe.clients.http import NotSent
 from probe.clients.session import Broken
-from probe.clients.streamable import Server, connect
+from probe.clients.streamable import HttpServer, connect
 from probe.genesis.oracle import quoted
 from receipts.codes import Code
 from receipts.proof import TOOLS
@@ -37,7 +37,7 @@ class JourneyError(Exception):
         self.step = step
 
 
-def take(server: Server, client_name: str, seconds: float | None = None) -> list[str]:
+def take(server: HttpServer, client_name: str, seconds: float | None = None) -> list[str]:
     """Check the tools, health and topology, and return the outline of the tree."""
     walk = _Walk()
     try:
@@ -51,7 +51,7 @@ class _Walk:
         self._step = "connect"
         self._exchange = Exchange()
 
-    async def run(self, server: Server, client_name: str) -> list[str]:
+    async def run(self, server: HttpServer, client_name: str) -> list[str]:
         async with connect(server, self._exchange, client_name) as client:
             await self._check_tools(client)
             if (await self._call(client, "healthcheck", {})).get("status") != "healthy":

@@ -1,4 +1,4 @@
-"""A rehearsal has no outside party: the answer under test is the one that the server gave."""
+"""Concludes a rehearsal, which has no outside party: the server's own answer is the one tested."""
 
 from probe.genesis.oracle import differences, first
 from probe.genesis.stack import Stack
@@ -19,5 +19,5 @@ class Rehearsal(Stack):
             self.announce_reveal(truth)
             if found:
                 raise Halt(Fault(Code.ORACLE_MISMATCH, "server", detail="\n  ".join(first(found))))
-            run.drain()
+            run.waiting.drain()
             self.check_children()

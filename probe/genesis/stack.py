@@ -1,4 +1,4 @@
-"""What a rehearsal and a live run add to the engine alike: the journey, oracle and telemetry."""
+"""Adds what a rehearsal and a live run share to the engine: the journey, oracle and telemetry."""
 
 import re
 from collections.abc import Callable
@@ -6,11 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from children import profile
-from probe.engine.bootstrap import blocked
 from probe.genesis.app import App
 from probe.genesis.oracle import Truth
 from probe.genesis.preload import Preload
-from probe.runtime.faults import Fault, Halt, out_of_time
+from probe.runtime.faults import Fault, Halt, blocked, out_of_time
 from probe.runtime.feature import Feature
 from probe.runtime.open_gate import OpenGate
 from probe.runtime.options import DEFAULT_WAIT
@@ -70,14 +69,14 @@ class Stack(Feature):
         from probe.clients.sessions import server_of
         from probe.genesis import journey
 
-        server = server_of(gate, "server", self.endpoint(gate), "runner_bearer")
+        server = server_of(self.run, gate, "server", self.endpoint(gate), "runner_bearer")
         late = out_of_time(Code.STEP_FAILED, "server", "the server did not answer in time")
         try:
-            self.answer = self.run.call(
+            self.answer = self.run.waiting.call(
                 lambda: journey.take(server, CLIENT_NAME), late, self._seconds
             )
         except journey.JourneyError as error:
-            self.run.drain()
+            self.run.waiting.drain()
             self.check_children()
             raise Halt(Fault(error.code, "server", detail=str(error))) from None
         self.run.receipt.tools = list(TOOLS)
@@ -96,7 +95,7 @@ class Stack(Feature):
     def announce(self, gate: OpenGate, truth: Truth) -> None:
         """Publish the commitment, which the receipt must already hold."""
         self.run.ledger.checkpoint()
-        self.run.emit(
+        self.run.console.emit(
             "GENESIS_PROBE_LOCAL_READY",
             endpoint=self.endpoint(gate),
             appName=profile.APP_NAME,
@@ -104,29 +103,31 @@ class Stack(Feature):
             tools=TOOLS,
             treeArguments=profile.TREE_ARGUMENTS,
         )
-        self.run.emit("GENESIS_ORACLE_COMMITMENT", commitment=truth.sealed().commitment)
+        self.run.console.emit("GENESIS_ORACLE_COMMITMENT", commitment=truth.sealed().commitment)
 
     def announce_reveal(self, truth: Truth) -> None:
         self.run.ledger.checkpoint()
-        self.run.emit(
+        self.run.console.emit(
             "GENESIS_ORACLE_REVEAL", canonicalJson=truth.canonical_json, saltHex=truth.salt_hex
         )
 
     def collect(self, run: Run) -> None:
         from probe.genesis import telemetry
 
-        database = Path(run.expand(run.plan.children["server"].env["GENESIS_STACK_DATABASE"]))
-        if not run.wires["server"].ready:
+        database = Path(
+            run.placeholders.expand(run.plan.children["server"].env["GENESIS_STACK_DATABASE"])
+        )
+        if not run.processes.named("server").said_ready:
             return
         try:
             run.receipt.telemetry = telemetry.read(database)
         except telemetry.Damaged as damage:
-            run.report(Fault(Code.CHILD_FAILED, "server", "database", detail=str(damage)))
+            run.findings.report(Fault(Code.CHILD_FAILED, "server", "database", detail=str(damage)))
             return
         recorded = {row.tool for row in run.receipt.telemetry if row.success_count}
         if self.answer and not recorded.issuperset(TOOLS):
             detail = "the attested database lacks the journey's calls, so they went elsewhere"
-            run.report(Fault(Code.CHILD_FAILED, "server", "database", detail=detail))
+            run.findings.report(Fault(Code.CHILD_FAILED, "server", "database", detail=detail))
 
     def endpoint(self, gate: OpenGate) -> str:
         return gate.expand("http://127.0.0.1:{port.server}/mcp")
@@ -138,13 +139,13 @@ class Stack(Feature):
             self.check_children()
             return until()
 
-        return self.run.wait(whole_and_done)
+        return self.run.waiting.until(whole_and_done)
 
     def check_children(self) -> None:
         """The engine lets a child exit with status 0, but none of these has a reason to."""
-        if self.run.halted:
+        if self.run.findings.halted:
             raise Halt
-        for process in self.run.processes:
+        for process in self.run.processes.all:
             if process.exited:
                 raise Halt(process.ending(Code.CHILD_FAILED, "while the run needed it"))
         if self._workers > 1:
@@ -165,6 +166,6 @@ class Stack(Feature):
         from probe.genesis.worker import NotOneWorker
 
         try:
-            return self.run.call(work, late)
+            return self.run.waiting.call(work, late)
         except NotOneWorker:
             raise Halt(_SEVERAL) from None

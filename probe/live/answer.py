@@ -32,14 +32,14 @@ def loopback_url(text: str) -> str:
 def answer(url: str, bearer: str, seconds: float) -> Deliverable:
     """Take the journey. A reply that holds the bearer fails it, since a deliverable is shared."""
     from probe.clients.replies import Secrets
-    from probe.clients.streamable import Server
+    from probe.clients.streamable import HttpServer
     from probe.genesis import journey
     from probe.secrets.finder import Finder
 
     finder, leaked = Finder({"bearer": bearer}), list[str]()
     secrets = Secrets(lambda: finder, lambda name, _: leaked.append(name))
     # An outside client cannot know whose listener it should be, so it has no objection.
-    server = Server(url, bearer, lambda: None, secrets)
+    server = HttpServer(url, bearer, lambda: None, secrets)
     try:
         outline = journey.take(server, CLIENT_NAME, seconds)
     except journey.JourneyError:

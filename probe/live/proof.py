@@ -1,4 +1,4 @@
-"""A live run on the engine: it commits, then waits for the operator's steps."""
+"""Adds the live proof to a run: it commits to the oracle, then waits for the operator's steps."""
 
 import os
 import sys
@@ -9,9 +9,7 @@ from typing import Any
 
 from probe.control.channel import Channel, Request
 from probe.control.prompts import Prompts
-from probe.engine.bootstrap import blocked
 from probe.engine.phases import Result
-from probe.escaping import printable
 from probe.genesis.app import App
 from probe.genesis.oracle import Truth
 from probe.genesis.stack import Stack
@@ -19,11 +17,12 @@ from probe.live import KIND, bearer, typed, wording
 from probe.live.order import Stage
 from probe.live.session import Proceedings
 from probe.runtime.console import write_all
-from probe.runtime.faults import Fault, Halt, out_of_time
+from probe.runtime.faults import Fault, Halt, blocked, out_of_time
 from probe.runtime.open_gate import OpenGate
 from probe.runtime.run import Run
 from receipts.codes import Code, Phase
 from receipts.errors import InputError
+from receipts.escaping import printable
 
 _ENDED = (Stage.CLOSED, Stage.ABORTED)
 
@@ -43,7 +42,9 @@ class Proof(Stack):
         self._held: list[Request] = []
 
     def prepare(self, run: Run) -> None:
-        self._session = Proceedings(run.receipt, lambda text: bool(run.finder.hits(text.encode())))
+        self._session = Proceedings(
+            run.receipt, lambda text: bool(run.tracked.finder.hits(text.encode()))
+        )
         super().prepare(run)
         try:
             self._channel = Channel(KIND, run.receipt.run_id)
@@ -102,7 +103,7 @@ class Proof(Stack):
 
     def _commit(self, gate: OpenGate, truth: Truth) -> None:
         run = self.run
-        run.drain()  # so that no earlier call counts
+        run.waiting.drain()  # so that no earlier call counts
         self.check_children()
         if run.receipt.findings:  # it can no longer succeed, so nobody is invited
             raise Halt
@@ -131,12 +132,12 @@ class Proof(Stack):
         if not self._session.state.review_passed:
             code = Code.REVIEW_FAILED if verdicts.answer_matches else Code.ORACLE_MISMATCH
             lines = [line for found in reasons.values() for line in found]
-            self.run.report(Fault(code, detail="\n  ".join(lines)))
+            self.run.findings.report(Fault(code, detail="\n  ".join(lines)))
 
     def _watch(self, source: Channel | Prompts, callback: Callable[[], None]) -> None:
         """Until termination begins: from then on no step may be taken, least of all a reveal."""
-        self.run.loop.watch(source, callback)
-        self.run.resources.callback(self.run.loop.unwatch, source)
+        self.run.waiting.loop.watch(source, callback)
+        self.run.resources.callback(self.run.waiting.loop.unwatch, source)
 
     def _take_requests(self) -> None:
         assert self._channel
@@ -150,7 +151,7 @@ class Proof(Stack):
     def _take_line(self) -> None:
         line = self._prompts.take()
         if not self._prompts.active:
-            self.run.loop.unwatch(self._prompts)
+            self.run.waiting.loop.unwatch(self._prompts)
             self.run.console.say("\nThe run goes on; steer it with `genesis-probe live`.")
         if line is None or (before := self._session.state).stage in _ENDED:
             return
@@ -165,16 +166,16 @@ class Proof(Stack):
     def _obey(self, message: dict[str, Any]) -> dict[str, Any]:
         """Take one step. It is in the receipt before anyone hears of it."""
         run, before = self.run, self._session.state
-        run.drain()  # so that every call made before a freeze counts
-        run.note_signal()
-        if run.halted and before.stage not in _ENDED:
+        run.waiting.drain()  # so that every call made before a freeze counts
+        run.waiting.note_signal()
+        if run.findings.halted and before.stage not in _ENDED:
             self._session.obey({"step": "abort"})
         status = self._session.obey(message)
         stage = self._session.state.stage
-        if stage is before.stage or run.halted:
+        if stage is before.stage or run.findings.halted:
             return status
         if stage is Stage.ABORTED:
-            run.halt(Fault(Code.OPERATOR_ABORTED))
+            run.findings.halt(Fault(Code.OPERATOR_ABORTED))
         if stage is Stage.REVEALED:
             self.announce_reveal(self._truth)
         run.ledger.checkpoint()

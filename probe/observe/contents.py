@@ -7,9 +7,10 @@ from probe.containment import within
 from probe.kernel import procfs, syscalls
 from probe.observe.call import Call
 from probe.observe.leaks import Leaks
-from probe.observe.paths import PathRules, Target
+from probe.observe.paths import Target
 from probe.observe.resolve import behind
 from probe.observe.written import AllowedWrites
+from probe.rules.paths import PathRules
 from probe.rules.verdict import PROCEED, Opened, Verdict
 from receipts.codes import Code
 

@@ -13,9 +13,9 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from probe.observe.addresses import Address, parse_ip
 from probe.observe.call import Call
 from probe.observe.sockaddr import Socket
+from probe.rules.addresses import Address, parse_ip
 from probe.rules.verdict import Verdict
 
 #: Seconds in which a client goes from its `bind` to its `connect`, on a very busy machine.

@@ -12,10 +12,11 @@ from probe.kernel.syscalls import Operand
 from probe.observe import noise, paths
 from probe.observe.call import Call
 from probe.observe.contents import Contents
-from probe.observe.paths import Change, PathRules, Target
+from probe.observe.paths import Change, Target
 from probe.observe.resolve import behind, resolve, with_emptiness
 from probe.observe.shm import PrivateShm
 from probe.observe.terminals import StandIns, open_stand_in
+from probe.rules.paths import PathRules
 from probe.rules.verdict import PROCEED, Opened, Verdict
 from receipts.codes import Code
 

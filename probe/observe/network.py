@@ -7,11 +7,12 @@ from collections.abc import Callable
 from probe.containment import within
 from probe.kernel import sockets
 from probe.observe import addresses, sockaddr
-from probe.observe.addresses import DNS_PORT, UNHELD, Address, Holder, Permit
+from probe.observe.addresses import DNS_PORT, UNHELD
 from probe.observe.call import Call
 from probe.observe.datagrams import Datagrams
 from probe.observe.paths import Target
 from probe.observe.sockaddr import Socket, socket_of
+from probe.rules.addresses import Address, Holder, Permit, holder_of, is_local
 from probe.rules.verdict import PROCEED, Verdict
 from receipts.codes import Code
 
@@ -94,7 +95,7 @@ class Network:
         verdict = self._reach(call, handle, address, target)
         if not handle.udp:
             return verdict
-        goes_remote = verdict.error is None and not addresses.is_local(address)
+        goes_remote = verdict.error is None and not is_local(address)
         self.datagrams.used_as_client(call, handle, goes_remote)
         # A replacement would lose a port that the program has chosen.
         if verdict == UNHELD and not self._bound.get(handle.inode, _UNBOUND).port:
@@ -116,7 +117,7 @@ class Network:
         errors = [verdict.error for verdict in verdicts.values() if verdict.error]
         for address, _ in parsed.values():
             if handle.udp and address and address.port == DNS_PORT:
-                goes_remote = not errors and not addresses.is_local(address)
+                goes_remote = not errors and not is_local(address)
                 self.datagrams.used_as_client(call, handle, goes_remote)
                 break
         if not errors:
@@ -146,13 +147,13 @@ class Network:
                 return "run"
             free = address.host.startswith("@") and not _taken(call, address)
             return "nobody" if free else "stranger"
-        if not addresses.is_local(address):
+        if not is_local(address):
             return "stranger"
         if handle.protocol.startswith("PING"):  # The kernel itself answers a local echo.
             return "run"
         table = sockets.udp_sockets if handle.datagram else sockets.tcp_listeners
         rows = [(b.host, b.port, b.inode in self.own) for b in table(call.thread)]
-        return addresses.holder_of(address, rows)
+        return holder_of(address, rows)
 
 
 def _taken(call: Call, address: Address) -> bool:

@@ -113,7 +113,8 @@ TABLE = (
     ),
     ROUTE_CHECK,
     Harmless(
-        "Reaching for a missing path or, after the gate, for a free loopback port other than 53",
+        "Connecting to a missing socket path or, after the gate, to a free "
+        "loopback port other than 53",
         "denied",
         "It reaches no one, and clients poll like this for their own server.",
     ),

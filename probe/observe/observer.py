@@ -11,8 +11,8 @@ from probe.observe.contents import Contents
 from probe.observe.files import Files
 from probe.observe.ipc_objects import IpcObjects
 from probe.observe.network import Network
-from probe.observe.paths import PathRules
 from probe.observe.shortcut import Shortcut
+from probe.rules.paths import PathRules
 from probe.rules.verdict import Opened, Verdict
 from receipts.codes import Code
 
@@ -27,7 +27,6 @@ class Observer:
     def __init__(self, rules: PathRules, remember_ipc: Callable[[str, str], None]) -> None:
         self.contents = Contents(rules) if rules.track_secrets else None
         self.files = Files(rules, self.contents)
-        self.stand_ins = self.files.stand_ins
         self.network = Network(rules.root, self.files.judge_socket_file)
         self.ipc = IpcObjects(remember_ipc)
         self._shortcut = Shortcut(rules)

@@ -11,6 +11,7 @@ from typing import Literal, NamedTuple
 
 from probe.containment import fits, within
 from probe.observe import noise
+from probe.rules.paths import PathRules
 from probe.rules.verdict import PROCEED, Verdict
 from receipts.codes import Code
 from receipts.model import Place
@@ -33,20 +34,6 @@ class Target(NamedTuple):
     state: State
     #: For `unreachable`, the errno that the kernel would give.
     error: int = errno.ENOENT
-
-
-class PathRules(NamedTuple):
-    root: str
-    protected: tuple[str, ...] = ()
-    #: Paths, or globs for `tolerated`, with the position of their allowance in the plan.
-    writable: tuple[tuple[str, int], ...] = ()
-    tolerated: tuple[tuple[str, int], ...] = ()
-    places: tuple[tuple[str, Place], ...] = ()
-    #: Where a protected path in the real home lies under the disposable one, and that path.
-    twins: tuple[tuple[str, str], ...] = ()
-    track_secrets: bool = False
-    #: Globs of the files that may hold a secret, with the position of their allowance.
-    secret_files: tuple[tuple[str, int], ...] = ()
 
 
 def is_protected(rules: PathRules, path: str) -> bool:

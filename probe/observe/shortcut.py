@@ -11,7 +11,7 @@ from probe.kernel import memory
 from probe.kernel.bpf import WRITING
 from probe.kernel.lookup import is_linkless
 from probe.kernel.syscalls import AT_FDCWD, Syscall
-from probe.observe.paths import PathRules
+from probe.rules.paths import PathRules
 
 _HERE = AT_FDCWD & 0xFFFFFFFF
 _roundabout = re.compile(rb"/(?:\.\.?)?(?:/|\Z)").search

@@ -7,10 +7,10 @@ import struct
 from typing import NamedTuple
 
 from probe.kernel import memory
-from probe.observe.addresses import Address
 from probe.observe.call import Call
 from probe.observe.paths import Target
 from probe.observe.resolve import resolve
+from probe.rules.addresses import Address
 
 SOCKADDR_MAX, MMSGHDR_SIZE, MSG_LEN_OFFSET, UIO_MAXIOV = 128, 64, 56, 1024
 

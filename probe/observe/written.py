@@ -5,18 +5,9 @@ The rest of such a folder is other people's, and may rightly hold a secret.
 
 import os
 from contextlib import suppress
-from typing import NamedTuple
 
 from probe.containment import within
-
-
-class Written(NamedTuple):
-    #: The content before this offset was there before the run.
-    start: int = 0
-    #: The file's size and modification time when the run first opened it.
-    before: tuple[int, int] | None = None
-    #: It came from the root, so all that it holds is the run's.
-    whole_tree: bool = False
+from probe.rules.verdict import Written
 
 
 class AllowedWrites:

@@ -1,4 +1,4 @@
-"""Defines the plan keys for agents, providers and relays. `probe.agents.rules` checks them."""
+"""Defines the plan keys for agents, providers and relays. Their features check them."""
 
 from typing import Annotated, Any, Literal
 
@@ -6,9 +6,6 @@ from msgspec import Meta, Struct
 
 from receipts.agents import AuditRow, Vendor
 from receipts.fields import Count, Name
-
-#: A step that has one of these keys is run by `probe.agents.feature`.
-STEP_KINDS = ("turn", "relay")
 
 Text = Annotated[str, Meta(min_length=1)]
 
@@ -138,11 +135,9 @@ class AgentStepKeys(Table, kw_only=True):
 
 
 def uses_agents(plan: Any) -> bool:
-    """Whether `plan` sets any key of this module, even one that its rules will refuse."""
-    return (
-        _sets(plan, AgentPlanKeys)
-        or any(_sets(child, AgentChildKeys) for child in plan.children.values())
-        or any(_sets(step, AgentStepKeys) for step in plan.steps)
+    """Whether `plan` sets any key for agents, even one that its rules will refuse."""
+    return any(_sets(child, AgentChildKeys) for child in plan.children.values()) or any(
+        _sets(step, AgentStepKeys) for step in plan.steps
     )
 
 

@@ -5,9 +5,8 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from probe.containment import overlap
-from probe.plan import placeholders
-from probe.plan.agent_keys import uses_agents
-from probe.plan.model import Loaded
+from probe.plan.model import Child, Loaded, Step
+from probe.plan.placeholders import STATIC, Placeholders, names_in
 from probe.plan.refusal import refuse
 from probe.plan.rules import names_outside_path, origin_of
 from probe.secrets.forms import MAX_LENGTH, MIN_LENGTH
@@ -19,13 +18,13 @@ class Binding(NamedTuple):
     #: The real path of each allowance that names one, by its position in the plan.
     allowed: dict[int, str]
     supplied: dict[str, str]
+    #: Further paths that no child may read. Features add to it before the root is made.
+    unreadable: list[str]
 
 
 def outside_path(loaded: Loaded, text: str) -> str:
     """A path of the plan that lies outside the root. A relative one starts at the plan."""
-    text = placeholders.expand(
-        text, lambda name: placeholders.static_value(name, loaded.folder, loaded.plan.vars)
-    )
+    text = Placeholders(loaded.folder, loaded.plan.vars).expand(text)
     if (path := os.path.expanduser(text)).startswith("~") or not path:
         refuse(f"the path {text!r}", "it names no folder on this machine")
     return os.path.abspath(os.path.join(loaded.folder, path))
@@ -59,11 +58,7 @@ def bind(loaded: Loaded, store: str, keys: Iterable[str], need_secrets: bool = T
                 refuse(f"[fixtures #{number}]", f"`from` names {source}, which does not exist")
             if any(overlap(source, os.path.realpath(key)) for _, key in guarded[1:]):
                 refuse(f"[fixtures #{number}]", "`from` would copy a key into the root")
-    if uses_agents(plan):
-        from probe.agents import injected
-
-        injected.check(loaded, [key for _, key in guarded[1:]])
-    return Binding(protected, allowed, _supplied(loaded) if need_secrets else {})
+    return Binding(protected, allowed, _supplied(loaded) if need_secrets else {}, [])
 
 
 def _supplied(loaded: Loaded) -> dict[str, str]:
@@ -80,3 +75,22 @@ def _supplied(loaded: Loaded) -> dict[str, str]:
                 refuse(where, f"{variable} must have {MIN_LENGTH} to {MAX_LENGTH} characters "
                        "to be tracked")  # fmt: skip
     return values
+
+
+def missing_program(loaded: Loaded, table: Child | Step) -> str | None:
+    """The program of a child or step, if it is not there to be run.
+
+    One in the root, or one that is named through a later value, cannot be missed yet.
+    """
+    given = [*(table.command or ())[:1], table.env.get("PATH", os.environ.get("PATH", os.defpath))]
+    known = Placeholders(loaded.folder, loaded.plan.vars)
+    if not table.command or not all(n.startswith((*STATIC, "var.")) for n in names_in(given)):
+        return None
+    program, path = known.expand(given)
+    in_root = not all(name.startswith((*STATIC, "var.")) for name in names_in(table.cwd))
+    cwd = "" if in_root else known.expand(table.cwd or "")
+    folders = [""] if "/" in program else path.split(os.pathsep)
+    places = [os.path.join(cwd, folder, program) for folder in folders]
+    if "/" in program and not os.path.isabs(places[0]):
+        return None
+    return None if any(os.path.isfile(p) and os.access(p, os.X_OK) for p in places) else program

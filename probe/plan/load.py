@@ -8,7 +8,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from probe.plan import rules, shape, toml_text
-from probe.plan.agent_keys import uses_agents
 from probe.plan.model import Allow, Loaded, Plan, Secret, Step
 from probe.plan.overrides import NO_OVERRIDES, Overrides
 from probe.plan.placeholders import escape
@@ -42,11 +41,11 @@ def load(
         plan = _parse_file(os.fspath(path), jsonio.decode_text(data))
         plan.vars.update(variables or {})
         overrides.apply(plan)
-        _validate(plan, allow_remote)
+        _validate(plan)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     folder = os.path.dirname(os.path.abspath(path))
-    return Loaded(plan, digest, folder, Path(path), given_vars=tuple(overrides.variables))
+    return Loaded(plan, digest, folder, Path(path), False, tuple(overrides.variables), allow_remote)
 
 
 def parse(text: str) -> Plan:
@@ -104,7 +103,7 @@ def from_command(
         allow=[Allow(write=escape(path), reason="given with --allow-write") for path in writable],
     )
     overrides.apply(plan)
-    _validate(plan, False)
+    _validate(plan)
     # Values stay out of the digest: a short one could be guessed from it.
     identity = ascii((list(argv), sorted(step.env), list(writable), list(protect)))
     try:
@@ -114,14 +113,10 @@ def from_command(
     return Loaded(plan, hashlib.sha256(identity.encode()).hexdigest(), folder, wraps=True)
 
 
-def _validate(plan: Plan, allow_remote: bool | None) -> None:
+def _validate(plan: Plan) -> None:
     rules.complete(plan)
     rules.check(plan)
     _drop_unwanted(plan)
-    if uses_agents(plan):
-        from probe.agents import rules as agent_rules
-
-        agent_rules.check(plan, allow_remote)
 
 
 def _drop_unwanted(plan: Plan) -> None:

@@ -6,7 +6,6 @@ from typing import Annotated, Any, Literal, NamedTuple, get_args
 from msgspec import Meta, field
 
 from probe.plan.agent_keys import (
-    STEP_KINDS,
     AgentChildKeys,
     AgentPlanKeys,
     AgentStepKeys,
@@ -17,6 +16,14 @@ from receipts.fields import Name, Reason
 from receipts.model import AllowanceKind
 
 MAX_CHILDREN = 64
+#: Each kind of step, with the keys that go with it, besides those that every step may have.
+STEP_KEYS = {
+    "command": {"command", "env", "cwd", "expect", "expect_exit"},
+    "mcp": {"mcp", "tools", "call", "arguments", "expect", "expect_error", "expect_refusal"},
+    "http": {"http", "method", "headers", "body", "bearer", "expect", "expect_status"},
+    "turn": {"turn", "expect"},
+    "relay": {"relay", "expect"},
+}
 
 
 def _doc(text: str) -> Meta:
@@ -100,7 +107,7 @@ class Step(AgentStepKeys, kw_only=True):
 
     @property
     def kinds(self) -> list[str]:
-        return [kind for kind in ("command", "mcp", "http", *STEP_KINDS) if getattr(self, kind)]
+        return [kind for kind in STEP_KEYS if getattr(self, kind)]
 
 
 class Fixture(Table, kw_only=True):
@@ -175,6 +182,11 @@ class Plan(AgentPlanKeys, kw_only=True):
     allow: Annotated[list[Allow], _doc("The exceptions.")] = []
 
     @property
+    def agents(self) -> list[str]:
+        """The names of the children that are agents."""
+        return [name for name, child in self.children.items() if child.agent]
+
+    @property
     def actors(self) -> dict[str, Child | Step]:
         """The children and the steps, which share one set of names."""
         return {**self.children, **{str(step.name): step for step in self.steps}}
@@ -192,3 +204,5 @@ class Loaded(NamedTuple):
     wraps: bool = False
     #: The names of the `vars` that the operator replaced.
     given_vars: tuple[str, ...] = ()
+    #: Whether --allow-remote was given; None when the plan is only being checked.
+    allow_remote: bool | None = None

@@ -4,11 +4,13 @@ import os
 import re
 import site
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from receipts.folders import user_folder
+
+T = TypeVar("T")
 
 _SIMPLE = "root|plan[_-]?dir|python|python_path|user_state"
 _DOTTED = "ports?|secrets?|vars?|proxy|placeholder"
@@ -46,13 +48,22 @@ def escape(text: str) -> str:
     return re.sub(rf"(?<!\$)\{{(?:{_NAME})\}}", r"{\g<0>}", text)
 
 
-def static_value(name: str, folder: str, variables: dict[str, str]) -> str:
-    if name == "python_path":
-        # HOME moves into the root, which would hide a package installed with `pip --user`.
-        places = [str(Path(__file__).parents[2]), site.getusersitepackages()]
-        return os.pathsep.join([places[0], *(path for path in places[1:] if path in sys.path)])
-    if name == "user_state":
-        return str(user_folder("state"))
-    if name.startswith("var."):
-        return variables[name.removeprefix("var.")]
-    return {"plan_dir": folder, "python": sys.executable}[name]
+class Placeholders:
+    """The values that are known before the gate. A feature may add to `values`."""
+
+    def __init__(self, folder: str, variables: Mapping[str, str], **values: str) -> None:
+        self.values = {"plan_dir": folder, "python": sys.executable, **values}
+        self._variables = variables
+
+    def expand(self, value: T) -> T:
+        expanded: T = expand(value, self.value_of)
+        return expanded
+
+    def value_of(self, name: str) -> str:
+        if name == "python_path":
+            # HOME moves into the root, which would hide a package installed with `pip --user`.
+            user_site = [path for path in [site.getusersitepackages()] if path in sys.path]
+            return os.pathsep.join([str(Path(__file__).parents[2]), *user_site])
+        if name == "user_state":
+            return str(user_folder("state"))
+        return self._variables[name[4:]] if name.startswith("var.") else self.values[name]

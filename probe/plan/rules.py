@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, get_args
 from msgspec import structs
 
 from probe.plan import agent_keys, path_sets
-from probe.plan.model import MAX_CHILDREN, Allow, Child, Plan, Step
+from probe.plan.model import MAX_CHILDREN, STEP_KEYS, Allow, Child, Plan, Step
 from probe.plan.placeholders import STATIC, names_in
 from probe.plan.refusal import check_names, check_text, refuse
 from probe.root import layout
@@ -15,11 +15,6 @@ from receipts.fields import is_name
 from receipts.model import GIVEN_WITH_ALLOW, AllowanceKind
 from receipts.privacy import private_kind
 
-_STEP_KEYS = {
-    "command": {"command", "env", "cwd", "expect", "expect_exit"},
-    "mcp": {"mcp", "tools", "call", "arguments", "expect", "expect_error", "expect_refusal"},
-    "http": {"http", "method", "headers", "body", "bearer", "expect", "expect_status"},
-}
 _LOOPBACK_URL = (
     r"http://(127(\.(25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])){3}|localhost|\[::1\])"
     r":([0-9]{1,5}|\{port\.[\w.-]+\})([/?].*)?"
@@ -60,6 +55,11 @@ def origin_of(allow: Allow, number: int) -> str:
     return f"[allow #{number}]"
 
 
+def static_names(plan: Plan) -> set[str]:
+    """The placeholders that are known before the root exists."""
+    return {*STATIC, *(f"var.{name}" for name in plan.vars)}
+
+
 def ports_in(*values: Any) -> list[str]:
     return [name.removeprefix("port.") for name in names_in(values) if name.startswith("port.")]
 
@@ -88,7 +88,7 @@ def check(plan: Plan) -> None:
         refuse("[children]", f"there are more than the limit of {MAX_CHILDREN} children")
     if not plan.children and not plan.steps:
         refuse("the top level", "with no `children` and no `steps` there is nothing to run")
-    static = {*STATIC, *(f"var.{name}" for name in plan.vars)}
+    static = static_names(plan)
     public = {"root", *static, *agent_keys.placeholders(plan)}
     public |= {f"port.{name}" for name in plan.children}
     if any("\0" in value for value in plan.vars.values()):
@@ -156,11 +156,11 @@ def _child(plan: Plan, name: str, child: Child, known: _Placeholders) -> None:
 
 def _step(plan: Plan, where: str, step: Step, known: _Placeholders) -> None:
     if len(step.kinds) != 1:
-        kinds = ", ".join(f"`{kind}`" for kind in (*_STEP_KEYS, *agent_keys.STEP_KINDS))
+        kinds = ", ".join(f"`{kind}`" for kind in STEP_KEYS)
         refuse(where, f"a step needs exactly one of {kinds}")
     kind = step.kinds[0]
     blank = Step()
-    for key in sorted(set().union(*_STEP_KEYS.values()) - _STEP_KEYS.get(kind, {"expect"})):
+    for key in sorted(set().union(*STEP_KEYS.values()) - STEP_KEYS[kind]):
         if getattr(step, key) != getattr(blank, key):
             refuse(where, f"`{key}` does not go with `{kind}`")
     _process(where, step, known)
@@ -219,7 +219,7 @@ def _allowance(
         if "/" not in value:
             check_names(where, kind, [value], names)
     elif not (value in names if kind == "listen" else value.startswith("@")):
-        from probe.observe.addresses import split_pattern
+        from probe.rules.addresses import split_pattern  # Few plans need `ipaddress`.
 
         check_text(where, kind, value, ports)
         try:

@@ -1,1 +1,1 @@
-"""What a run says to its operator: the summary, the private report, and the fixes in it."""
+"""Tells the operator how a run went: the summary, the private report, and the fixes in it."""

@@ -88,7 +88,11 @@ class Fixes:
             return []  # It probably failed because it was denied, and that has its own fix.
         found = self._launcher(cause.child)
         # glibc's semaphores and Python's shared memory work there, and are not worth a word.
-        private = [n for n in self._run.totals.shared_memory if not n.startswith(("sem.", "psm_"))]
+        private = [
+            n
+            for n in self._run.processes.totals.shared_memory
+            if not n.startswith(("sem.", "psm_"))
+        ]
         if private:
             found.append(
                 f"use a file under $TMPDIR instead of /dev/shm/{private[0]}: a run has a private "
@@ -119,7 +123,7 @@ class Fixes:
 
     def _in_order(self, cause: Cause, remedies: list[str], tolerate: str) -> list[str]:
         """A program that went on after the denial needs no more than to be excused."""
-        if cause.child not in self._failed and not self._run.halted:
+        if cause.child not in self._failed and not self._run.findings.halted:
             return [tolerate, *remedies]
         return [*remedies[: globs.FEW - 1], f"if it works without that, {tolerate}"]
 
@@ -194,7 +198,7 @@ class Fixes:
         return [text] if text else []
 
     def _guarded(self) -> list[str]:
-        return [*self._run.binding.protected, *self._run.unreadable]
+        return [*self._run.binding.protected, *self._run.binding.unreadable]
 
     def _is_database(self, path: str) -> bool:
         guarded = any(within(path, os.path.realpath(other)) for other in self._guarded())
@@ -209,7 +213,9 @@ class Fixes:
     def _secret_files(self, targets: list[str]) -> list[str]:
         """The run made these files, so even one that is still there may have a changing name."""
         # A secret in a name is masked in the report, so a wildcard stands for it.
-        masked = [self._run.finder.mask(target).replace("[secret]", "*") for target in targets]
+        masked = [
+            self._run.tracked.finder.mask(target).replace("[secret]", "*") for target in targets
+        ]
         inside = [f"{{root}}/{path}" for path in masked if not path.startswith("/")]
         outside = [os.path.split(path) for path in masked if path.startswith("/")]
         paths = [*inside, *(os.path.join(top, globs.lasting_name(name)) for top, name in outside)]

@@ -1,4 +1,4 @@
-"""The private report: the operator's view of a run, with real paths, logs and fixes.
+"""Writes the private report: the operator's view of a run, with real paths, logs and fixes.
 
 It opens with the causes and fits a screen or two. A saved report has a second file beside it for
 whatever that leaves out. Secrets are masked in both.
@@ -10,7 +10,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from probe.escaping import printable
 from probe.report.causes import Cause, causes_of
 from probe.report.fixes import Fixes
 from probe.runtime.faults import Fault
@@ -18,6 +17,7 @@ from probe.runtime.options import details_path
 from probe.runtime.run import Run
 from probe.secrets.finder import without_colour
 from receipts import store
+from receipts.escaping import printable
 
 _HEADING = "Private report of run"
 
@@ -65,12 +65,12 @@ def _render(run: Run, room: Room, with_output: bool) -> str:
     lines += _causes(run, causes, room) if causes else ["", "No findings."]
     if with_output or not run.loaded.wraps:
         lines += _outputs(run, causes, room)
-    harmless = [f"{times} x {what}" for what, times in run.totals.harmless.items()]
+    harmless = [f"{times} x {what}" for what, times in run.processes.totals.harmless.items()]
     lines += _listed("Harmless attempts that were denied:", harmless, room)
     if with_output:
-        hidden = [f"{shown} is {real}" for shown, real in run.hidden_names.items()]
+        hidden = [f"{shown} is {real}" for shown, real in run.ledger.hidden_names.items()]
         lines += _listed("Names that the manifest hides:", hidden, room)
-    return printable(run.finder.mask("\n".join(lines)))
+    return printable(run.tracked.finder.mask("\n".join(lines)))
 
 
 def _causes(run: Run, causes: list[Cause], room: Room) -> list[str]:
@@ -122,7 +122,7 @@ def _describe(fault: Fault) -> str:
 
 def _outputs(run: Run, causes: list[Cause], room: Room) -> Iterator[str]:
     """The last output of the children at fault, for as many as there is room."""
-    latest = {process.name: process for process in run.processes if process.tail}
+    latest = {process.name: process for process in run.processes.all if process.tail}
     blamed = dict.fromkeys(c.child for c in causes if c.child in latest and not c.is_warning)
     left = room.output
     for name in blamed:
@@ -142,5 +142,5 @@ def _listed(title: str, items: list[str], room: Room) -> list[str]:
 
 def _cut(run: Run, line: str, room: Room) -> str:
     """Masked first, since a secret that is cut in two might not be recognised."""
-    line = run.finder.mask(line)
+    line = run.tracked.finder.mask(line)
     return line if len(line) <= room.width else f"{line[: room.width]} ..."

@@ -1,21 +1,23 @@
-"""The last words of a run: the private report, the receipt event, and the verdict."""
+"""Ends a run with its private report, its receipt event and its summary."""
 
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from probe.escaping import printable
+from probe.runtime.ledger import Ledger
 from probe.runtime.run import Run
 from receipts import claims
+from receipts.escaping import printable
 from receipts.model import Finding, Receipt, as_json
 
 MAX_LINES = 12
 
 
-def conclude(run: Run) -> None:
+def conclude(run: Run) -> str:
+    """Print them, and return the summary."""
     receipt, console = run.receipt, run.console
     about_report = _deliver_report(run)
-    run.emit("GENESIS_PROBE_RECEIPT", **as_json(receipt))
+    run.console.emit("GENESIS_PROBE_RECEIPT", **as_json(receipt))
     verdict = console.tint(receipt.status) + f" at level {receipt.level}" * bool(receipt.level)
     if count := len(receipt.warnings):
         verdict += f", with {count} warning{'s' * (count > 1)}"
@@ -23,20 +25,21 @@ def conclude(run: Run) -> None:
         verdict += f": {error.code} in {error.phase}. {error.message}"
     lines = _capped([_finding(finding) for finding in receipt.findings])
     lines += _capped([f"Warning: {_finding(w)}. {w.code.message}" for w in receipt.warnings])
-    lines += [f"Next: {text}" for text in next_steps(run)]
+    lines += [f"Next: {text}" for text in next_steps(run.ledger)]
     lines += () if error else _account(receipt)
     if error or receipt.warnings:
         lines.append(about_report)
     lines.append(f"Receipt: {printable(str(run.options.receipt or run.ledger.files[0]))}")
-    console.say("\n  ".join([f"genesis-probe: {verdict}", *lines]))
+    console.say(summary := "\n  ".join([f"genesis-probe: {verdict}", *lines]))
+    return summary
 
 
-def next_steps(run: Run) -> list[str]:
+def next_steps(ledger: Ledger) -> list[str]:
     """Public advice: for the run's error first, then for its other findings and warnings."""
-    faults = [entry.fault for entry in run.ledger.details]
-    error, advice = run.receipt.error, [fault.advice for fault in faults if fault.advice]
+    faults = [entry.fault for entry in ledger.details]
+    error, advice = ledger.receipt.error, [fault.advice for fault in faults if fault.advice]
     if error and not any(fault.advice for fault in faults if fault.code == error.code):
-        advice.insert(0, str(claims.next_step(run.receipt)))
+        advice.insert(0, str(claims.next_step(ledger.receipt)))
     return list(dict.fromkeys(advice))[:MAX_LINES]
 
 

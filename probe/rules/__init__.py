@@ -1,1 +1,1 @@
-"""The values that the plan, the observer and the warden share: rules, addresses and verdicts."""
+"""Defines what the plan, the observer and the warden share: rules, addresses and verdicts."""

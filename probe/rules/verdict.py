@@ -1,4 +1,4 @@
-"""What the observer does with one call."""
+"""Defines what the observer concludes: of one call, and of a whole run."""
 
 from typing import NamedTuple
 
@@ -30,3 +30,26 @@ class Opened(NamedTuple):
 
 
 PROCEED = Verdict()
+
+
+class Written(NamedTuple):
+    """Which part of a file under a `write` allowance is the run's."""
+
+    #: The content before this offset was there before the run.
+    start: int = 0
+    #: The file's size and modification time when the run first opened it.
+    before: tuple[int, int] | None = None
+    #: It came from the root, so all that it holds is the run's.
+    whole_tree: bool = False
+
+
+class Totals(NamedTuple):
+    """What the observer has counted, told once every process has ended."""
+
+    cancelled_calls: int = 0
+    #: How often each kind of harmless attempt was denied.
+    harmless: dict[str, int] = {}
+    #: What is left in the private /dev/shm.
+    shared_memory: list[str] = []
+    #: What the run wrote under `write` allowances, by path.
+    written: dict[str, Written] = {}

@@ -1,1 +1,1 @@
-"""What the engine and every feature stand on: the parts of a run, and the opened gate."""
+"""Gives the engine and every feature what they stand on: a run's parts, and the opened gate."""

@@ -1,8 +1,7 @@
-"""Progress on stderr and events on stdout. A closed stream never stops a run."""
+"""Prints progress on stderr and events on stdout. A closed stream never stops a run."""
 
 import os
 import select
-from collections.abc import Mapping
 from contextlib import suppress
 
 import orjson
@@ -41,14 +40,14 @@ class Console:
             self._line_open = False
             self._write("\n")
 
-    def emit(self, kind: str, fields: Mapping[str, object]) -> None:
+    def emit(self, kind: str, /, **fields: object) -> None:
         if self.events:
             self.end_line()
             with suppress(OSError):
                 write_all(1, orjson.dumps({"type": kind, **fields}) + b"\n")
 
     def begin(self, phase: PhaseRecord) -> None:
-        self.emit("GENESIS_PROBE_PHASE", {"phase": phase.name})
+        self.emit("GENESIS_PROBE_PHASE", phase=phase.name)
         if self._progress:
             self.end_line()
             self._write(f"  {phase.name:<16} ")

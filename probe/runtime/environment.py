@@ -1,4 +1,4 @@
-"""A child's environment is built from a short list of what may pass, never from what may not."""
+"""Builds a child's environment from a short list of what may pass, never of what may not."""
 
 import os
 from collections.abc import Mapping

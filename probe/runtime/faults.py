@@ -1,4 +1,4 @@
-"""Something that went wrong, with its public and its private half kept apart."""
+"""Describes what went wrong, with its public and its private half kept apart."""
 
 import errno
 from typing import NamedTuple
@@ -53,3 +53,13 @@ def unexpected(error: BaseException) -> Fault:
     if isinstance(error, MemoryError):
         return unexpected(OSError(errno.ENOMEM, ""))
     return Fault(Code.UNEXPECTED_FAILURE, detail=bugs.place_of(error))
+
+
+def blocked(advice: str, child: str | None = None, detail: str = "") -> Halt:
+    """The halt for evidence that cannot be had."""
+    return Halt(Fault(Code.EVIDENCE_UNAVAILABLE, child, advice=advice, detail=detail))
+
+
+def failed(child: str | None, detail: str) -> Fault:
+    """The fault for a step with a wrong result."""
+    return Fault(Code.STEP_FAILED, child, detail=detail)

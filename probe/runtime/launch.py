@@ -1,21 +1,31 @@
-"""Having the warden start one program."""
+"""Starts a run's programs through the warden, and hears what becomes of them."""
 
 import os
+import select
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from probe.root import layout
-from probe.runtime import environment
-from probe.runtime.output import Callbacks, follow
+from probe.rules.verdict import Totals
+from probe.runtime import environment, sightings
+from probe.runtime.faults import Fault
+from probe.runtime.findings import Findings
+from probe.runtime.ledger import Ledger
+from probe.runtime.loop import Loop
+from probe.runtime.output import Callbacks, Reader
 from probe.runtime.process import Process
-from probe.runtime.run import Run
+from probe.runtime.tracked import Tracked
+from probe.warden import messages
+from probe.warden.client import WardenClient
+from probe.warden.lease import Lease
 from probe.warden.messages import Spawn
+from receipts.codes import Code
 from receipts.model import Child
 
 
 class Stdio(NamedTuple):
-    """The child's descriptors by number, and ours to read. `launch` takes them all over."""
+    """The child's descriptors by number, and ours to read. Starting it takes them all over."""
 
     theirs: dict[int, int]
     ours: list[tuple[int, Callbacks]]
@@ -34,32 +44,97 @@ def pipes(
     return Stdio({0: stdin, 1: out_write, 2: err_write}, ours)
 
 
-def launch(
-    run: Run,
-    name: str,
-    argv: Sequence[str],
-    env: Mapping[str, str],
-    cwd: str | None,
-    stdio: Stdio,
-    serves: bool,
-    wire: str | None = None,
-) -> Process:
-    """All text is already expanded. A relative `cwd` starts at the root."""
-    folder = os.path.join(run.root, cwd or layout.WORK)
-    full = environment.build(run.root, folder, env) | ({"PROBE_SOCKET": wire} if wire else {})
-    process = Process(len(run.processes), name, os.path.basename(argv[0]), serves)
-    run.processes.append(process)
-    if all(child.name != name for child in run.receipt.children):
-        run.receipt.children.append(Child(name))
-    with ExitStack() as ends:
-        for descriptor in set(stdio.theirs.values()):
-            ends.callback(os.close, descriptor)
-        streams = (list(stdio.theirs), stdio.terminal, dict(stdio.stand_ins))
-        request = Spawn(process.job, name, list(argv), full, folder, wire, *streams)
-        process.keeper = run.warden.ask(request, list(stdio.theirs.values()))
-    for descriptor, sink in stdio.ours:
-        follow(run, process, descriptor, sink)
-    if run.receipt.level == "confined":
-        next(child for child in run.receipt.children if child.name == name).evidence = "observed"
-        run.ledger.checkpoint()
-    return process
+class Processes:
+    def __init__(
+        self,
+        root: str,
+        lease: Lease,
+        ledger: Ledger,
+        findings: Findings,
+        loop: Loop,
+        supplied: Mapping[str, str],
+    ) -> None:
+        #: In the order of their start, which is their job number.
+        self.all: list[Process] = []
+        #: What the observer counted, known once every process has ended.
+        self.totals = Totals()
+        self.warden = WardenClient(lease, root, self._hear)
+        self.tracked = Tracked(supplied, lambda *secret: self.warden.ask(messages.Track(*secret)))
+        self._root, self._ledger, self._findings, self._loop = root, ledger, findings, loop
+        self._reader = Reader(loop, findings, self.tracked)
+        loop.watch(self.warden.channel.end, self._listen)
+
+    def start(
+        self,
+        name: str,
+        argv: Sequence[str],
+        env: Mapping[str, str],
+        cwd: str | None,
+        stdio: Stdio,
+        serves: bool,
+        wire: str | None = None,
+    ) -> Process:
+        """All text is already expanded. A relative `cwd` starts at the root."""
+        folder, receipt = os.path.join(self._root, cwd or layout.WORK), self._ledger.receipt
+        full = environment.build(self._root, folder, env) | ({"PROBE_SOCKET": wire} if wire else {})
+        process = Process(len(self.all), name, os.path.basename(argv[0]), serves)
+        self.all.append(process)
+        if all(child.name != name for child in receipt.children):
+            receipt.children.append(Child(name))
+        with ExitStack() as ends:
+            for descriptor in set(stdio.theirs.values()):
+                ends.callback(os.close, descriptor)
+            streams = (list(stdio.theirs), stdio.terminal, dict(stdio.stand_ins))
+            request = Spawn(process.job, name, list(argv), full, folder, wire, *streams)
+            process.keeper = self.warden.ask(request, list(stdio.theirs.values()))
+        for descriptor, callbacks in stdio.ours:
+            self._reader.follow(process, descriptor, callbacks)
+        if receipt.level == "confined":
+            next(child for child in receipt.children if child.name == name).evidence = "observed"
+            self._ledger.checkpoint()
+        return process
+
+    def named(self, name: str) -> Process:
+        """The latest process that was started under `name`."""
+        return next(process for process in reversed(self.all) if process.name == name)
+
+    def sync(self) -> None:
+        """Hear all that the warden has seen so far."""
+        self.warden.ask(messages.Sync())
+
+    def _listen(self) -> None:
+        end, poller = self.warden.channel.end, select.poll()
+        poller.register(end, select.POLLIN)
+        with self._findings.guard():
+            # A request's reply may have taken the events that made the channel readable.
+            while poller.poll(0):
+                self.warden.hear()
+        if self.warden.lost:
+            self._loop.unwatch(end)
+
+    def _hear(self, event: Any) -> None:
+        match event:
+            case messages.Used(allowance):
+                self._ledger.receipt.allowances[allowance].used = True
+                self._ledger.checkpoint()
+            case Totals():
+                self.totals, self._ledger.receipt.cancelled_calls = event, event.cancelled_calls
+            case messages.Crashed(bug):
+                detail = f"the warden failed with {bug}"
+                self._findings.halt(Fault(Code.UNEXPECTED_FAILURE, detail=detail))
+            case messages.Started(job, pid):
+                self.all[job].pid = pid
+            case messages.Emptied(job):
+                self.all[job].empty = True
+            case messages.Exited(job):
+                self._exited(self.all[job], event)
+            case messages.Left(job):
+                sightings.report_left(self._findings, self.all[job].name, event)
+            case messages.Seen(job):
+                sightings.report_seen(self._findings, self.all[job].name, event)
+
+    def _exited(self, process: Process, event: messages.Exited) -> None:
+        process.exit_code, process.start_error = event.code, event.error
+        fault = process.judge_exit() if process.serves and not event.stopped else None
+        if fault and not self._findings.halted and not self._loop.signal:
+            self._findings.halt(fault)

@@ -1,4 +1,4 @@
-"""The draft receipt: findings go in, and it is written whole to each of its places."""
+"""Keeps the draft receipt, and writes it whole to each of its places."""
 
 import os
 import sys
@@ -53,6 +53,8 @@ class Ledger:
         self.files = files
         self.details: dict[Entry, int] = {}
         self.evidence_complete = False
+        #: For the private report: the real path behind each manifest entry that has a `#N`.
+        self.hidden_names: dict[str, str] = {}
         self._signer = signer
         self._groups: dict[tuple[object, ...], Finding] = {}
         self._began = time.monotonic()

@@ -1,4 +1,4 @@
-"""The runner's event loop. All state of a run changes on the main thread, inside `turn`."""
+"""Runs the runner's event loop. All state of a run changes on the main thread, inside `turn`."""
 
 import os
 import selectors

@@ -1,4 +1,4 @@
-"""What only an opened gate gives: secrets, ports, the network, and further processes."""
+"""Gives what only an opened gate may: secrets, ports, the network and further processes."""
 
 import base64
 import ipaddress
@@ -6,20 +6,19 @@ import os
 import re
 import socket
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, TypeVar
+from functools import partial
+from typing import TypeVar
 from urllib.parse import urlsplit
 
 from probe.plan import placeholders
+from probe.rules.addresses import Address, Holder, holder_of
 from probe.runtime.faults import Fault, Halt
-from probe.runtime.launch import Stdio, launch, pipes
+from probe.runtime.launch import Stdio, pipes
 from probe.runtime.process import Process
 from probe.runtime.run import Run
 from probe.warden import listeners
 from probe.warden.messages import Admit
 from receipts.codes import Code
-
-if TYPE_CHECKING:
-    from probe.observe.addresses import Holder
 
 T = TypeVar("T")
 
@@ -28,19 +27,21 @@ class OpenGate:
     """Only `attestation.pass_gate` makes one."""
 
     def __init__(self, run: Run, ports: dict[str, int]) -> None:
-        self.run = run
         self.ports = ports
         self.secrets = {
             name: run.binding.supplied.get(name) or _token() for name in run.plan.secrets
         }
+        run.tracked.track(self.secrets)
+        self._processes, self._placeholders = run.processes, run.placeholders
         self._admitted: set[int] = set()
         #: For an address and a child, the sockets that were on that port when they were its own.
         self._checked: dict[tuple[str, int, str | None], set[listeners.Listening]] = {}
-        for name, value in self.secrets.items():
-            run.track(name, value)
 
-    def expand(self, value: T) -> T:
-        expanded: T = placeholders.expand(value, self._value_of)
+    def expand(self, value: T, more_ports: Mapping[str, int] = {}) -> T:
+        """Fill in every placeholder. `more_ports` are those of children that are not ready yet."""
+        expanded: T = placeholders.expand(
+            value, partial(self._value_of, {**self.ports, **more_ports})
+        )
         return expanded
 
     def launch(
@@ -53,23 +54,17 @@ class OpenGate:
         serves: bool = False,
     ) -> Process:
         """Start a program under `name`. If it `serves`, a non-zero exit ends the run."""
-        return launch(self.run, name, argv, env, cwd, stdio or pipes(), serves)
-
-    def child(self, name: str) -> Process:
-        """The latest process started under `name`."""
-        return next(p for p in reversed(self.run.processes) if p.name == name)
+        return self._processes.start(name, argv, env, cwd, stdio or pipes(), serves)
 
     def admit(self, listener: socket.socket) -> None:
         """Count one of the runner's own loopback listeners as this run's."""
         inode = os.fstat(listener.fileno()).st_ino
         self._admitted.add(inode)
-        self.run.warden.ask(Admit(inode))
+        self._processes.warden.ask(Admit(inode))
 
-    def holder(self, host: str, port: int, child: str | None = None) -> "Holder":
+    def holder(self, host: str, port: int, child: str | None = None) -> Holder:
         """Who listens there: `run` means `child`, or any process of this run if none is named."""
-        from probe.observe.addresses import Address, holder_of
-
-        jobs = [p for p in self.run.processes if child in (None, p.name) and not p.empty]
+        jobs = [p for p in self._processes.all if child in (None, p.name) and not p.empty]
         # Listed first, so that a listener which opens in between is not taken for a stranger's.
         everyones = listeners.everyones()
         own = listeners.of_tree(*(process.keeper for process in jobs))
@@ -109,16 +104,16 @@ class OpenGate:
                 detail = f"another program listens on port {port}, so {name} was not started"
                 raise Halt(Fault(Code.CHILD_NOT_READY, other, detail=detail))
 
-    def _value_of(self, name: str) -> str:
+    def _value_of(self, ports: Mapping[str, int], name: str) -> str:
         kind, _, key = name.partition(".")
         if kind == "secret":
             return self.secrets[key]
         if kind != "port":
-            return self.run.value_of(name)
-        if key not in self.ports:
+            return self._placeholders.value_of(name)
+        if key not in ports:
             detail = f"the plan uses {{{name}}}, but the child has reported no port"
             raise Halt(Fault(Code.CHILD_NOT_READY, key, detail=detail))
-        return str(self.ports[key])
+        return str(ports[key])
 
 
 def address_of(url: str) -> tuple[str, int] | None:

@@ -1,4 +1,4 @@
-"""How the operator wants a plan run, and the check that its outputs can be written."""
+"""Holds how the operator wants a plan run, and checks that its outputs can be written."""
 
 import os
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Reading a child's output on a thread: scan it, mask it, keep its tail, pass it on."""
+"""Reads a child's output on a thread: scans it, masks it, keeps its tail and passes it on."""
 
 import errno
 import os
@@ -11,9 +11,10 @@ from functools import partial
 from typing import NamedTuple
 
 from probe.runtime.faults import Fault, unexpected
-from probe.runtime.loop import MAIN_THREAD_SIGNALS
+from probe.runtime.findings import Findings
+from probe.runtime.loop import MAIN_THREAD_SIGNALS, Loop
 from probe.runtime.process import Process
-from probe.runtime.run import Run
+from probe.runtime.tracked import Tracked
 from probe.secrets.stream import Scanner
 from receipts.codes import Code
 from receipts.model import Place
@@ -30,7 +31,7 @@ _READER_GONE = (errno.EPIPE, errno.EIO, errno.ECONNRESET)
 
 
 class Callbacks(NamedTuple):
-    """Callbacks for one stream. They run on its thread; `raw` gets b"" at the end.
+    """What else to do with one stream. These run on its thread; `raw` gets b"" at the end.
 
     If `masked` raises OSError it gets no more, and the stream is still scanned.
     """
@@ -41,71 +42,92 @@ class Callbacks(NamedTuple):
     ended: Callable[[], object] | None = None
 
 
-def follow(run: Run, process: Process, descriptor: int, sink: Callbacks) -> None:
-    """Take over `descriptor` and read it to its end."""
+class Reader:
+    """Reads the streams of a run's processes, each on a thread of its own."""
 
-    def finished() -> None:
-        process.open_streams -= 1
+    def __init__(self, loop: Loop, findings: Findings, tracked: Tracked) -> None:
+        self._post, self._findings, self._tracked = loop.post, findings, tracked
 
-    def read() -> None:
-        signal.pthread_sigmask(signal.SIG_BLOCK, MAIN_THREAD_SIGNALS)
+    def follow(self, process: Process, descriptor: int, callbacks: Callbacks) -> None:
+        """Take over `descriptor` and read it to its end."""
+
+        def finished() -> None:
+            process.open_streams -= 1
+
+        def read() -> None:
+            signal.pthread_sigmask(signal.SIG_BLOCK, MAIN_THREAD_SIGNALS)
+            try:
+                self._pump(process, descriptor, callbacks)
+            except BaseException as error:
+                self._post(partial(self._findings.halt, unexpected(error)))
+            finally:
+                os.close(descriptor)
+                if callbacks.ended:
+                    callbacks.ended()
+                self._post(finished)
+
+        process.open_streams += 1
+        threading.Thread(target=read, daemon=True).start()
+
+    def _pump(self, process: Process, descriptor: int, callbacks: Callbacks) -> None:
+        scanner, poller = Scanner(lambda: self._tracked.finder), select.poll()
+        poller.register(descriptor, select.POLLIN)
+        chunk: bytes | None = None
+        unread: _Unread | None = None
+        while chunk != b"":
+            chunk = (
+                _read(descriptor) if poller.poll(PAUSE_MS if scanner.may_flush else None) else None
+            )
+            if chunk is None and not scanner.may_flush:
+                continue
+            shown = scanner.feed(chunk) if chunk else scanner.flush()
+            for secret, times in scanner.leaks.items():
+                self._post(
+                    partial(self._findings.leak, process.name, callbacks.place, secret, times)
+                )
+            scanner.leaks.clear()
+            process.keep_tail(shown)
+            if callbacks.raw and chunk is not None:
+                callbacks.raw(chunk)
+            if unread:
+                if chunk and unread.is_endless(chunk):
+                    self._post(partial(self._note_cut, process))
+                    return
+            elif (
+                callbacks.masked
+                and shown
+                and not self._pass_on(process, descriptor, callbacks.masked, shown)
+            ):
+                unread = _Unread()
+
+    def _pass_on(
+        self, process: Process, descriptor: int, write: Callable[[bytes], object], text: bytes
+    ) -> bool:
+        process.relaying.add(descriptor)
         try:
-            _pump(run, process, descriptor, sink)
-        except BaseException as error:
-            run.loop.post(partial(run.halt, unexpected(error)))
+            write(text)
+        except OSError as error:
+            if error.errno not in _READER_GONE:
+                advice = f"Its output could not be passed on: {error.strerror}."
+                self._post(
+                    partial(
+                        self._findings.report, Fault(Code.STEP_FAILED, process.name, advice=advice)
+                    )
+                )
+            return False
         finally:
-            os.close(descriptor)
-            if sink.ended:
-                sink.ended()
-            run.loop.post(finished)
+            process.relaying.remove(descriptor)
+        return True
 
-    process.open_streams += 1
-    threading.Thread(target=read, daemon=True).start()
+    def _note_cut(self, process: Process) -> None:
+        process.output_cut = True
+        if process.exit_code == 0:  # Otherwise its step says so, together with the exit status.
+            self._findings.report(output_cut(process))
 
 
 def output_cut(process: Process) -> Fault:
     """The fault for a program that ended well although we had closed its output."""
     return Fault(Code.EVIDENCE_UNAVAILABLE, process.name, advice=CUT_ADVICE)
-
-
-def _pump(run: Run, process: Process, descriptor: int, sink: Callbacks) -> None:
-    scanner, poller = Scanner(lambda: run.finder), select.poll()
-    poller.register(descriptor, select.POLLIN)
-    chunk: bytes | None = None
-    unread: _Unread | None = None
-    while chunk != b"":
-        chunk = _read(descriptor) if poller.poll(PAUSE_MS if scanner.may_flush else None) else None
-        if chunk is None and not scanner.may_flush:
-            continue
-        shown = scanner.feed(chunk) if chunk else scanner.flush()
-        for secret, times in scanner.leaks.items():
-            run.loop.post(partial(run.leak, process.name, sink.place, secret, times))
-        scanner.leaks.clear()
-        process.keep_tail(shown)
-        if sink.raw and chunk is not None:
-            sink.raw(chunk)
-        if unread:
-            if chunk and unread.is_endless(chunk):
-                run.loop.post(partial(_note_cut, run, process))
-                return
-        elif sink.masked and shown and not _pass_on(run, process, descriptor, sink.masked, shown):
-            unread = _Unread()
-
-
-def _pass_on(
-    run: Run, process: Process, descriptor: int, write: Callable[[bytes], object], text: bytes
-) -> bool:
-    process.relaying.add(descriptor)
-    try:
-        write(text)
-    except OSError as error:
-        if error.errno not in _READER_GONE:
-            advice = f"Its output could not be passed on: {error.strerror}."
-            run.loop.post(partial(run.report, Fault(Code.STEP_FAILED, process.name, advice=advice)))
-        return False
-    finally:
-        process.relaying.remove(descriptor)
-    return True
 
 
 class _Unread:
@@ -120,12 +142,6 @@ class _Unread:
         self._bytes += len(chunk)
         self._seconds.add(int(time.monotonic()))
         return self._bytes > UNREAD_BYTES or len(self._seconds) > UNREAD_SECONDS
-
-
-def _note_cut(run: Run, process: Process) -> None:
-    process.output_cut = True
-    if process.exit_code == 0:  # Otherwise its step says so, together with the exit status.
-        run.report(output_cut(process))
 
 
 def _read(descriptor: int) -> bytes | None:

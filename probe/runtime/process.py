@@ -1,7 +1,8 @@
-"""One job of the warden, as the runner knows it."""
+"""Holds what the runner knows of one program that the warden has started."""
 
 import os
 import signal
+from collections.abc import Callable
 
 from probe.runtime.faults import Fault
 from receipts.codes import Code
@@ -16,6 +17,12 @@ class Process:
         self.program = program
         #: A child, whose failure ends the run; otherwise whoever launched it judges its exit.
         self.serves = serves
+        #: Gives the fault for a serving child that has exited by itself, if that is one.
+        self.judge_exit: Callable[[], Fault | None] = self.crash
+        #: It has sent `ready` on its wire, or its output has matched its `ready.log`.
+        self.said_ready = False
+        #: The port in its `ready` message.
+        self.reported_port: int | None = None
         self.keeper = 0
         self.pid: int | None = None
         #: Negative after a signal.
@@ -43,6 +50,9 @@ class Process:
 
     def keep_tail(self, text: bytes) -> None:
         self.tail = (self.tail + text[-TAIL_BYTES:])[-TAIL_BYTES:]
+
+    def crash(self) -> Fault | None:
+        return self.ending(Code.CHILD_FAILED) if self.exit_code else None
 
     def ending(self, code: Code, when: str = "") -> Fault:
         """The fault for having ended as it did."""

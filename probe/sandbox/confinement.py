@@ -1,4 +1,4 @@
-"""The kernel rules of one run, which every child and the canary enter."""
+"""Builds the kernel rules of one run, which every child and the canary enter."""
 
 import os
 import socket
@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from probe.kernel import bpf, landlock, privileges, procfs, seccomp
 from probe.observe.noise import DEVICES
-from probe.observe.paths import PathRules
+from probe.rules.paths import PathRules
 
 #: One more than the highest pid that Linux can give.
 PID_LIMIT = 2**22

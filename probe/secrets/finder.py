@@ -45,7 +45,9 @@ def squeeze(data: bytes) -> bytes:
 
 
 class Finder:
-    def __init__(self, secrets: Mapping[str, str]) -> None:
+    def __init__(self, secrets: Mapping[str, str], label: bytes = b"[secret]") -> None:
+        #: What a secret is replaced with.
+        self.label = label
         self._plain = {name: os.fsencode(value.strip()) for name, value in secrets.items()}
         self._spellings = {
             solid: name
@@ -79,7 +81,9 @@ class Finder:
 
     def mask(self, text: str) -> str:
         data = text.encode(errors="surrogateescape")
-        return blank(data, self.hits(data), 0, len(data)).decode(errors="surrogateescape")
+        return blank(data, self.hits(data), 0, len(data), self.label).decode(
+            errors="surrogateescape"
+        )
 
     def unfinished(self, data: bytes) -> tuple[int, int]:
         """Where the beginning of a secret starts at the end of `data`, and how long it is."""
@@ -123,12 +127,12 @@ class Finder:
         return [piece.start() for piece in pieces if piece[1]][-length], length
 
 
-def blank(data: bytes, hits: Iterable[Hit], start: int, end: int) -> bytes:
+def blank(data: bytes, hits: Iterable[Hit], start: int, end: int, label: bytes) -> bytes:
     """`data[start:end]` with each hit replaced."""
     pieces: list[bytes] = []
     for first, last, width in sorted((*span, hit.width) for hit in hits for span in hit.spans):
         if last > start and first < end:
-            mask = bytes(width - 1).join(bytes([byte]) for byte in b"[secret]")
+            mask = bytes(width - 1).join(bytes([byte]) for byte in label)
             pieces += [data[start:first], mask] if first >= start or not pieces else []
             start = last
     return b"".join([*pieces, data[start:end]])

@@ -40,7 +40,7 @@ class TextScanner:
         start, length = finder.unfinished(data)
         cut = max(start, len(self._context))
         self.may_flush = cut < len(data) and length <= HARMLESS
-        shown = blank(data, hits, len(self._context), cut)
+        shown = blank(data, hits, len(self._context), cut, finder.label)
         self._context = data[max(0, cut - finder.reach(data)) : cut]
         self._held = data[cut:]
         return shown
@@ -48,7 +48,10 @@ class TextScanner:
     def flush(self) -> bytes:
         """Release what was held back in case it began a secret."""
         data, start = self._context + self._held, len(self._context)
-        shown = blank(data, self._finder().hits(data), start, len(data)) if self._held else b""
+        finder = self._finder()
+        shown = (
+            blank(data, finder.hits(data), start, len(data), finder.label) if self._held else b""
+        )
         self._context, self._held, self.may_flush = data, b"", False
         return shown
 

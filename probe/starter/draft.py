@@ -14,8 +14,8 @@ from probe.starter import credentials, names, review
 from probe.starter.client_config import Server
 from probe.starter.credentials import GAP, Span
 from probe.starter.launchers import caution
-from probe.starter.ledger import Blank, Hidden, SecretsAndVars
 from probe.starter.references import Fixed, Input, Template, Variable
+from probe.starter.secrets_and_vars import Blank, Hidden, SecretsAndVars
 
 _IN_ARGUMENTS = (
     "A secret among the arguments is visible to every user of the machine. `sh` fills it in "

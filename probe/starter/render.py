@@ -4,9 +4,9 @@ import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from probe.escaping import printable
 from probe.plan.toml_text import key, quote
 from probe.starter.draft import Program
+from receipts.escaping import printable
 
 WIDTH = 100
 

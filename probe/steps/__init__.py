@@ -1,1 +1,1 @@
-"""The kinds of step, a module each with `take(gate, step)`."""
+"""Takes the steps of a plan that need no agent: commands, MCP calls and HTTP requests."""

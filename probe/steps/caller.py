@@ -1,4 +1,4 @@
-"""Giving a wrapped command the caller's streams: pipes for pipes, a terminal for a terminal.
+"""Gives a wrapped command the caller's streams: pipes for pipes, a terminal for a terminal.
 
 The command never holds anything of the caller's that it can write to. It writes to a stream of
 ours, which is scanned and masked on its way there.
@@ -9,14 +9,16 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 
-from probe.escaping import printable
 from probe.kernel import procfs
-from probe.runtime.console import write_all
+from probe.plan.model import Loaded
+from probe.runtime.console import Console, write_all
 from probe.runtime.launch import Stdio
+from probe.runtime.options import Options
 from probe.runtime.output import Callbacks
 from probe.runtime.run import Run
 from probe.steps import inherited
 from probe.steps.job_control import JobControl
+from receipts.escaping import printable
 
 #: The major device number of /dev/pts/N, and the place of `tty_nr` in `procfs.stat_fields`.
 _PSEUDO_TERMINALS, _TERMINAL_FIELD = 136, 4
@@ -25,7 +27,7 @@ _PSEUDO_TERMINALS, _TERMINAL_FIELD = 136, 4
 @contextmanager
 def callers_stdio(run: Run, control: JobControl) -> Iterator[Stdio]:
     """Leave this before waiting for the output's end: it keeps the command's terminal open."""
-    theirs, targets = _sort_descriptors(run)
+    theirs, targets = _sort_descriptors(run.loaded, run.options, run.console)
     stand_ins: dict[str, str | None] = dict.fromkeys(_controlling_terminal())
     ours, terminal = [], None
     with ExitStack() as undo:
@@ -36,7 +38,7 @@ def callers_stdio(run: Run, control: JobControl) -> Iterator[Stdio]:
             if os.isatty(target):
                 from probe.steps.screen import Screen
 
-                screen = Screen(target, numbers, control, run.loop)
+                screen = Screen(target, numbers, control, run.waiting.loop)
                 undo.callback(screen.close)
                 (reading, writing), sink = screen.ends(), screen.sink()
                 terminal = numbers[0] if screen.keyboard else terminal
@@ -49,16 +51,18 @@ def callers_stdio(run: Run, control: JobControl) -> Iterator[Stdio]:
         yield Stdio(theirs, ours, terminal, stand_ins)
 
 
-def _sort_descriptors(run: Run) -> tuple[dict[int, int], dict[int, int]]:
+def _sort_descriptors(
+    loaded: Loaded, options: Options, console: Console
+) -> tuple[dict[int, int], dict[int, int]]:
     """By the command's numbers: copies to give it, and where what it writes to the others goes."""
     # Under --events, stdout is ours, and the command's goes to stderr.
-    copies, targets = {}, {1: 2 if run.options.events else 1, 2: 2}
+    copies, targets = {}, {1: 2 if options.events else 1, 2: 2}
     if os.isatty(0):
         targets[0] = 0
-    for number, relayed, obstacle in inherited.survey(run.loaded, run.options.sign):
+    for number, relayed, obstacle in inherited.survey(loaded, options.sign):
         if obstacle:
             note = f"descriptor {number} is {printable(obstacle)}, so the command does not get it"
-            run.console.say(f"genesis-probe: {note}.")
+            console.say(f"genesis-probe: {note}.")
         elif relayed:
             targets[number] = number
         else:

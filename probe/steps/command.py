@@ -1,10 +1,10 @@
-"""A step that runs a program to its end."""
+"""Takes a step that runs a program to its end."""
 
 from contextlib import ExitStack
 
-from probe.engine.journey import failed
 from probe.plan.model import Step
-from probe.runtime.faults import Halt, out_of_time
+from probe.runtime.faults import Halt, failed, out_of_time
+from probe.runtime.feature import Feature, Taker
 from probe.runtime.launch import pipes
 from probe.runtime.open_gate import OpenGate
 from probe.runtime.output import CUT_ADVICE, Callbacks, output_cut
@@ -19,8 +19,14 @@ from receipts.codes import Code
 from receipts.jsonio import MAX_BYTES
 
 
-def take(gate: OpenGate, step: Step) -> None:
-    run, name = gate.run, str(step.name)
+class CommandSteps(Feature):
+    @property
+    def steps(self) -> dict[str, Taker]:
+        return {"command": take}
+
+
+def take(run: Run, gate: OpenGate, step: Step) -> None:
+    name = str(step.name)
     gate.check_told_ports(name, step.command, step.env)
     argv, env, cwd = gate.expand(step.command or []), gate.expand(step.env), gate.expand(step.cwd)
     stdout = bytearray()
@@ -31,7 +37,7 @@ def take(gate: OpenGate, step: Step) -> None:
 
     with ExitStack() as undo:
         if run.loaded.wraps:
-            control = JobControl(run.loop)
+            control = JobControl(run.waiting.loop)
             stdio = undo.enter_context(callers_stdio(run, control))
             process = gate.launch(name, argv, env, cwd, stdio)
             undo.enter_context(control.following(process))
@@ -40,8 +46,10 @@ def take(gate: OpenGate, step: Step) -> None:
             process = gate.launch(name, argv, env, cwd, stdio)
         _await_exit(run, process, step.timeout)
     # A daemon may hold the output open long after the command itself has ended.
-    if not run.wait(lambda: not process.open_streams, HELPER_GRACE if step.expect else 0.2):
-        run.wait(lambda: not process.open_streams or not process.empty, HELPER_GRACE)
+    if not run.waiting.until(
+        lambda: not process.open_streams, HELPER_GRACE if step.expect else 0.2
+    ):
+        run.waiting.until(lambda: not process.open_streams or not process.empty, HELPER_GRACE)
     if process.start_error or process.status != step.expect_exit:
         fault = process.ending(Code.STEP_FAILED)
         raise Halt(fault._replace(advice=CUT_ADVICE) if process.output_cut else fault)
@@ -53,11 +61,11 @@ def take(gate: OpenGate, step: Step) -> None:
 
 def _await_exit(run: Run, process: Process, seconds: float | None) -> None:
     try:
-        finished = run.wait(lambda: process.exited, seconds)
+        finished = run.waiting.until(lambda: process.exited, seconds)
     except Halt:
-        if run.loop.signal:  # It gets the operator's signal, and a moment to say goodbye.
-            run.warden.ask(Signal(process.job, run.loop.signal))
-            run.linger(lambda: process.exited, CHILD_GRACE)
+        if run.waiting.loop.signal:  # It gets the operator's signal, and a moment to say goodbye.
+            run.processes.warden.ask(Signal(process.job, run.waiting.loop.signal))
+            run.waiting.despite_halt(lambda: process.exited, CHILD_GRACE)
         raise
     if not finished:
         raise Halt(out_of_time(Code.STEP_FAILED, process.name, "time ran out while it was running"))

@@ -1,14 +1,14 @@
-"""Whose fault it is when a child gives a step no answer."""
+"""Decides whose fault it is when a child gives a step no answer."""
 
-from probe.engine.conditions import LAST_WORDS
-from probe.engine.journey import failed
-from probe.runtime.faults import Halt
-from probe.runtime.open_gate import OpenGate
+from probe.runtime.faults import Halt, failed
+from probe.runtime.launch import Processes
+from probe.runtime.waiting import Waiting
+from probe.runtime.watch import LAST_WORDS
 
 
-def blame(gate: OpenGate, child: str | None, problem: str) -> Halt:
+def blame(processes: Processes, waiting: Waiting, child: str | None, problem: str) -> Halt:
     """The step's failure. If the child has crashed, this raises that instead."""
-    process = next((p for p in gate.run.processes if p.name == child), None)
+    process = next((p for p in processes.all if p.name == child), None)
     if process:
-        gate.run.wait(lambda: process.exited, LAST_WORDS)
+        waiting.until(lambda: process.exited, LAST_WORDS)
     return Halt(failed(child, problem))

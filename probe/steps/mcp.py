@@ -1,45 +1,58 @@
-"""A step that talks MCP to a child: its refusal of strangers, its tool list, one call."""
+"""Takes a step that talks MCP to a child: tests its refusal of strangers, its tools, or a call."""
 
 import secrets
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from functools import partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import orjson
-from mcp import Client
 
-from probe.clients import http, tools
 from probe.clients.session import Session, nothing
-from probe.clients.sessions import server_of, session_of
-from probe.engine.journey import failed
+from probe.clients.sessions import Sessions, server_of
 from probe.plan.model import Step
-from probe.runtime.faults import Fault, Halt, out_of_time
+from probe.runtime.faults import Fault, Halt, failed, out_of_time
+from probe.runtime.feature import Feature, Taker
 from probe.runtime.open_gate import OpenGate
+from probe.runtime.run import Run
+from probe.secrets.finder import Finder
 from probe.steps.expect import excerpt, satisfied
 from probe.steps.failure import blame
 from receipts.codes import Code
+
+if TYPE_CHECKING:
+    from mcp import Client
+
+    from probe.clients.streamable import HttpServer
 
 T = TypeVar("T")
 OLDER, NEWER = "2025-03-26", "2026-07-28"
 
 
-def take(gate: OpenGate, step: Step) -> None:
+class McpSteps(Feature):
+    @property
+    def steps(self) -> dict[str, Taker]:
+        return {"mcp": partial(take, self.use(Sessions))}
+
+
+def take(sessions: Sessions, run: Run, gate: OpenGate, step: Step) -> None:
+    from probe.clients import tools  # The SDK is slow to import, so the children start first.
+
     name = str(step.mcp)
-    url = gate.expand(str(gate.run.plan.children[name].mcp))
-    session = session_of(gate, name, url)
+    url = gate.expand(str(run.plan.children[name].mcp))
+    session = sessions.of(gate, name, url)
     if step.expect_refusal:
-        _check_refusal(gate, step, url)
-        if gate.run.plan.children[name].bearer:  # Refusing everyone would prove nothing.
-            _ask(gate, step, session, nothing)
+        _check_refusal(run, server_of(run, gate, name, url, None), step)
+        if run.plan.children[name].bearer:  # Refusing everyone would prove nothing.
+            _ask(run, step, session, nothing)
     if step.tools is not None:
-        listed = _ask(gate, step, session, lambda c: tools.list_names(c, session.exchange))
-        if detail := _difference(gate, Counter(listed), Counter(step.tools)):
+        listed = _ask(run, step, session, lambda c: tools.list_names(c, session.exchange))
+        if detail := _difference(run.tracked.finder, Counter(listed), Counter(step.tools)):
             raise Halt(Fault(Code.TOOL_PROFILE_MISMATCH, name, detail=detail))
-        gate.run.receipt.tools = list(dict.fromkeys([*gate.run.receipt.tools, *step.tools]))
+        run.receipt.tools = list(dict.fromkeys([*run.receipt.tools, *step.tools]))
     if tool := step.call:
         given = gate.expand(step.arguments)
-        answer = _ask(gate, step, session, lambda c: tools.call(c, session.exchange, tool, given))
+        answer = _ask(run, step, session, lambda c: tools.call(c, session.exchange, tool, given))
         message = step.expect_error if isinstance(step.expect_error, str) else None
         if (
             answer.is_error != bool(step.expect_error)
@@ -48,19 +61,19 @@ def take(gate: OpenGate, step: Step) -> None:
         ):
             text = "\n".join(answer.texts) or orjson.dumps(answer.structured).decode()
             kind = "the error" if answer.is_error else "the result"
-            raise Halt(failed(name, f"{step.call} gave {kind} {excerpt(gate.run.finder, text)}"))
+            raise Halt(failed(name, f"{step.call} gave {kind} {excerpt(run.tracked.finder, text)}"))
 
 
-def _difference(gate: OpenGate, listed: Counter[str], expected: Counter[str]) -> str:
+def _difference(finder: Finder, listed: Counter[str], expected: Counter[str]) -> str:
     parts = {"it also lists": listed - expected, "it does not list": expected - listed}
     return "; ".join(
-        f"{what} {excerpt(gate.run.finder, ', '.join(sorted(names.elements())))}"
+        f"{what} {excerpt(finder, ', '.join(sorted(names.elements())))}"
         for what, names in parts.items()
         if names
     )
 
 
-def _ask(gate: OpenGate, step: Step, session: Session, work: Callable[[Client], Awaitable[T]]) -> T:
+def _ask(run: Run, step: Step, session: Session, work: Callable[["Client"], Awaitable[T]]) -> T:
     def ask() -> list[T]:
         try:
             return [session.use(work)] if session.connect() else []
@@ -68,15 +81,16 @@ def _ask(gate: OpenGate, step: Step, session: Session, work: Callable[[Client], 
             return []
 
     late = out_of_time(Code.STEP_FAILED, step.mcp, "time ran out before its reply")
-    for result in gate.run.call(ask, late, step.timeout):
+    for result in run.waiting.call(ask, late, step.timeout):
         return result
-    raise blame(gate, step.mcp, session.problem)
+    raise blame(run.processes, run.waiting, step.mcp, session.problem)
 
 
-def _check_refusal(gate: OpenGate, step: Step, url: str) -> None:
+def _check_refusal(run: Run, server: "HttpServer", step: Step) -> None:
     """The handshake must be refused. So must the newer protocol's request that needs none."""
-    name = str(step.mcp)
-    server = server_of(gate, name, url, None)
+    from probe.clients import http
+
+    name, url = str(step.mcp), server.url
     late = out_of_time(Code.STEP_FAILED, name, "time ran out before it refused a stranger")
     wrong = {"Authorization": f"Bearer {secrets.token_urlsafe(32)}"}
     for what, bearer in (("no bearer", {}), ("a wrong bearer", wrong)):
@@ -90,11 +104,11 @@ def _check_refusal(gate: OpenGate, step: Step, url: str) -> None:
                 server.objection,
                 lambda status: status >= 400,
             )
-            response = gate.run.call(request, late, step.timeout)
+            response = run.waiting.call(request, late, step.timeout)
             if isinstance(response, str):
-                raise blame(gate, name, response)
+                raise blame(run.processes, run.waiting, name, response)
             response.scan(server.secrets)
-            gate.run.loop.run_posted()
+            run.waiting.loop.run_posted()
             # A server of the older protocol may reject the newer request before it looks further.
             unspoken = method != "initialize" and response.status in range(400, 500)
             if response.status not in http.REFUSALS and not unspoken:

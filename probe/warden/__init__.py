@@ -1,1 +1,1 @@
-"""The warden: the process that owns the root and every child, and outlives a killed runner."""
+"""Runs the warden: the process that owns the root and every child, and outlives a killed runner."""

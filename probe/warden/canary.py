@@ -1,4 +1,4 @@
-"""The check that the confinement works, made before any child is trusted to it."""
+"""Checks with a process of our own that the confinement works, before any child relies on it."""
 
 import os
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""The runner's side of the warden."""
+"""Starts the warden, and carries the runner's requests to it."""
 
 import signal
 import socket
@@ -9,7 +9,7 @@ from typing import Any
 
 from probe.warden import server
 from probe.warden.lease import Lease
-from probe.warden.messages import Messenger, Reply, Request
+from probe.warden.messages import Answer, Messenger, Request
 
 
 class WardenLost(Exception):
@@ -52,7 +52,7 @@ class WardenClient:
         """Send a request and return its reply. Events that come first are handled first."""
         with suppress(ConnectionError):  # What a dead warden said is still to be read.
             self.channel.send(request, descriptors)
-        while not isinstance(message := self.hear(), Reply):
+        while not isinstance(message := self.hear(), Answer):
             pass
         return message.value
 
@@ -62,7 +62,7 @@ class WardenClient:
         except EOFError:
             self.lost = True
             raise WardenLost from None
-        if not isinstance(message, Reply):
+        if not isinstance(message, Answer):
             self._on_event(message)
         return message
 

@@ -1,4 +1,4 @@
-"""The warden's event loop: its jobs, their keepers' reports, and their trapped calls."""
+"""Runs the warden's event loop, which hears its jobs' keepers and serves their trapped calls."""
 
 import os
 import select
@@ -11,12 +11,11 @@ from typing import TYPE_CHECKING
 
 from probe.warden import keeper
 from probe.warden.lease import Lease
-from probe.warden.messages import Emptied, Event, Exited, Started, Totals
+from probe.warden.messages import Emptied, Event, Exited, Started
 from probe.warden.sightings import Sightings
 
 if TYPE_CHECKING:
-    from probe.observe.observer import Observer
-    from probe.sandbox.confinement import Confinement
+    from probe.sandbox.sandbox import Sandbox
 
 
 class Job:
@@ -39,12 +38,11 @@ class Jobs:
         self.all: dict[int, Job] = {}
         self.tell = tell
         self.sightings = Sightings(tell)
-        self.confinement: Confinement | None = None
-        self.observer: Observer | None = None
+        #: None at level `attested`.
+        self.sandbox: Sandbox | None = None
         self._lease = lease
         self._poll = select.poll()
         self._handlers: dict[int, Callable[[int], None]] = {}
-        self._cancelled_calls = 0
 
     def watch(self, descriptor: int, handler: Callable[[int], None]) -> None:
         self._handlers[descriptor] = handler
@@ -58,9 +56,8 @@ class Jobs:
         """Serve events until `until` holds. False if the time ran out first."""
         deadline = None if seconds is None else time.monotonic() + seconds
         while not until():
-            now, wake = time.monotonic(), deadline
-            if self.observer and self.observer.network.datagrams.undecided:
-                wake = min(filter(None, (deadline, self._decide_binds() or now)))
+            now, due = time.monotonic(), self._decide()
+            wake = min(due, deadline) if due and deadline else due or deadline
             for descriptor, events in self._poll.poll(wake and max(0, wake - now) * 1000):
                 if handler := self._handlers.get(descriptor):
                     handler(events)
@@ -76,7 +73,9 @@ class Jobs:
         body: Callable[[], int],
         streams: keeper.Streams,
     ) -> Job:
-        pid, status = keeper.start(body, streams, self.confinement)
+        pid, status = keeper.start(
+            body, streams, self.sandbox.confinement if self.sandbox else None
+        )
         job = self.all[number] = Job(number, pid, owner, wire)
         self.watch(status.fileno(), lambda _: self._hear(job, status))
         self._lease.note_process("keeper", pid)
@@ -84,22 +83,16 @@ class Jobs:
 
     def flush(self) -> None:
         """Tell all that has been seen so far."""
-        if due := self._decide_binds():
-            self.pump(lambda: not self._decide_binds(), due - time.monotonic())
-        if self.observer and self.observer.contents:
-            self.observer.contents.leaks.release()
+        if due := self._decide():
+            self.pump(lambda: not self._decide(), max(0, due - time.monotonic()))
+        if self.sandbox:
+            self.sandbox.flush()
         self.sightings.flush()
 
     def conclude(self) -> None:
-        """Once every process has ended: remove what they left in the kernel, and tell the rest."""
-        if observer := self.observer:
-            observer.ipc.remove_leftovers()
-            written = {}
-            if contents := observer.contents:
-                contents.leaks.release(everything=True)
-                written = {path: tuple(w) for path, w in contents.allowed_writes.paths.items()}
-            harmless = dict(self.sightings.harmless)
-            self.tell(Totals(self._cancelled_calls, harmless, observer.files.shm.names(), written))
+        """Tell the observer's totals, once every process has ended."""
+        if self.sandbox:
+            self.tell(self.sandbox.conclude(self.sightings.harmless))
 
     def _hear(self, job: Job, status: socket.socket) -> None:
         data, descriptors, _, _ = socket.recv_fds(status, 4096, 1)
@@ -114,7 +107,7 @@ class Jobs:
                 job.error = int(number)
             elif word == "exit":
                 job.code, job.exited_at = int(number), time.monotonic()
-                self._decide_binds(job.number)  # The cause must come before the failure.
+                self._decide(job.number)  # The cause must come before the failure.
                 self.tell(Exited(job.number, job.code, job.error, job.stopped))
             elif word == "empty":
                 job.empty = True
@@ -129,30 +122,22 @@ class Jobs:
                 job.empty, job.exited_at = True, time.monotonic()
 
     def _observe(self, job: Job, descriptor: int) -> None:
-        from probe.kernel.seccomp import Listener
-        from probe.observe import call
+        assert self.sandbox is not None
+        record = partial(self.sightings.record, job.number)
+        serve = self.sandbox.observe(
+            descriptor, job.number, job.owner, job.keeper, job.wire, record
+        )
 
-        observer, record = self.observer, partial(self.sightings.record, job.number)
-        assert observer is not None
-        listener = Listener(descriptor)
-        observed = call.ObservedJob(job.number, job.owner, job.keeper, job.wire, listener, record)
-
-        def serve(events: int) -> None:
+        def handle(events: int) -> None:
             if events & select.POLLIN:
-                observer.serve(observed)
+                serve()
             elif events & select.POLLHUP:  # No process is left under this filter.
                 self.unwatch(descriptor)
                 os.close(descriptor)
-                self._cancelled_calls += listener.cancelled
                 job.watched = False
 
         job.watched = True
-        self.watch(descriptor, serve)
+        self.watch(descriptor, handle)
 
-    def _decide_binds(self, ended_job: int | None = None) -> float | None:
-        """Report the UDP binds that have proved to be listeners; return when the next is due."""
-        if not self.observer:
-            return None
-        datagrams = self.observer.network.datagrams
-        datagrams.decide(ended_job)
-        return datagrams.deadline
+    def _decide(self, ended_job: int | None = None) -> float | None:
+        return self.sandbox.decide(ended_job) if self.sandbox else None

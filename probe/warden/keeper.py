@@ -1,4 +1,4 @@
-"""Starting a job. Its keeper adopts every orphan, so each process can be traced to its job.
+"""Starts a job. Its keeper adopts every orphan, so each process can be traced to its job.
 
 The keeper writes lines of a word and a number to the warden: `listener`, `pid`, `exit`, and
 `empty` once it has no descendant left. The job's own process adds `error` if it cannot start.

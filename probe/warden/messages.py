@@ -1,12 +1,15 @@
-"""What runner and warden say to each other. No child ever holds an end of this channel."""
+"""Defines what runner and warden say to each other. No child ever holds an end of their socket."""
 
 import marshal
 import os
 import socket
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from probe.rules.addresses import Permit
+from probe.rules.paths import PathRules
+from probe.rules.verdict import Totals, Written
 from receipts.model import Place
 
 #: The most that one message can carry: SCM_MAX_FD in unix(7).
@@ -16,7 +19,7 @@ MAX_DESCRIPTORS = 253
 class Prepare(NamedTuple):
     """Make the root. `rules` are the observer's path rules, or None at level `attested`."""
 
-    rules: tuple[Any, ...] | None
+    rules: PathRules | None
 
 
 class Spawn(NamedTuple):
@@ -39,7 +42,7 @@ class Spawn(NamedTuple):
 class Open(NamedTuple):
     """Open the gate, unless something has been seen. The reply says whether it opened."""
 
-    permits: list[tuple[Any, ...]]
+    permits: list[Permit]
 
 
 class Track(NamedTuple):
@@ -78,7 +81,7 @@ class Erase(NamedTuple):
     pass
 
 
-class Reply(NamedTuple):
+class Answer(NamedTuple):
     value: Any
 
 
@@ -122,18 +125,6 @@ class Used(NamedTuple):
     allowance: int
 
 
-class Totals(NamedTuple):
-    """What the observer has counted, told once every process has ended."""
-
-    cancelled_calls: int = 0
-    #: How often each kind of harmless attempt was denied.
-    harmless: dict[str, int] = {}
-    #: What is left in the private /dev/shm.
-    shared_memory: list[str] = []
-    #: The fields of an `observe.written.Written`, for each path written under an allowance.
-    written: dict[str, tuple[Any, ...]] = {}
-
-
 class Crashed(NamedTuple):
     """The warden's last words, after a bug: its type and place."""
 
@@ -141,19 +132,20 @@ class Crashed(NamedTuple):
 
 
 Request = Prepare | Spawn | Open | Track | Admit | Sync | Signal | Stop | Erase
-Event = Reply | Started | Exited | Emptied | Left | Seen | Used | Totals | Crashed
-_KINDS = {kind.__name__: kind for kind in (*Request.__args__, *Event.__args__)}
+Event = Answer | Started | Exited | Emptied | Left | Seen | Used | Totals | Crashed
+_PARTS = (PathRules, Permit, Written)
+_KINDS = {kind.__name__: kind for kind in (*Request.__args__, *Event.__args__, *_PARTS)}
 _LENGTH = struct.Struct("I")
 
 
 class Messenger:
-    """Frames of plain values. `marshal` keeps file names that are not UTF-8, and runs no code."""
+    """Carries messages. `marshal` keeps file names that are not UTF-8, and runs no code."""
 
     def __init__(self, end: socket.socket) -> None:
         self.end = end
 
     def send(self, message: Request | Event, descriptors: Sequence[int] = ()) -> None:
-        data = marshal.dumps((type(message).__name__, tuple(message)))
+        data = marshal.dumps(_packed(message))
         if descriptors:
             socket.send_fds(self.end, [_LENGTH.pack(len(data))], descriptors)
             self.end.sendall(data)
@@ -165,12 +157,12 @@ class Messenger:
         try:
             head, descriptors, _, _ = socket.recv_fds(self.end, _LENGTH.size, MAX_DESCRIPTORS)
             (length,) = _LENGTH.unpack(head + self._exactly(_LENGTH.size - len(head)))
-            kind, values = marshal.loads(self._exactly(length))
+            message = _unpacked(marshal.loads(self._exactly(length)))
         except ConnectionError:
             raise EOFError from None
         for descriptor in descriptors:
             os.set_inheritable(descriptor, False)
-        return _KINDS[kind](*values), descriptors
+        return message, descriptors
 
     def _exactly(self, size: int) -> bytes:
         data = b""
@@ -179,3 +171,22 @@ class Messenger:
                 raise EOFError
             data += piece
         return data
+
+
+def _packed(value: Any) -> Any:
+    """`marshal` knows no named tuple, so each becomes a plain one that starts with `...`."""
+    if type(value).__name__ in _KINDS:
+        return (..., type(value).__name__, *map(_packed, value))
+    return _each(_packed, value)
+
+
+def _unpacked(value: Any) -> Any:
+    if isinstance(value, tuple) and value[:1] == (...,):
+        return _KINDS[value[1]](*map(_unpacked, value[2:]))
+    return _each(_unpacked, value)
+
+
+def _each(convert: Callable[[Any], Any], value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: convert(item) for key, item in value.items()}
+    return [convert(item) for item in value] if isinstance(value, list) else value

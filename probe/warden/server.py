@@ -1,4 +1,4 @@
-"""The warden's life: serve the runner's requests, and clean up if the runner disappears."""
+"""Runs the warden, which serves the runner's requests and cleans up if the runner disappears."""
 
 import os
 import signal
@@ -11,11 +11,13 @@ from typing import Any
 from probe import bugs
 from probe.kernel import privileges
 from probe.root import layout
+from probe.rules.addresses import Permit
+from probe.rules.paths import PathRules
 from probe.warden import canary, keeper, messages, reclaim, stopping
 from probe.warden.identity import identify
 from probe.warden.jobs import Jobs
 from probe.warden.lease import Lease
-from probe.warden.messages import Event, Messenger, Reply, Request
+from probe.warden.messages import Answer, Event, Messenger, Request
 
 ENDING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT)
 
@@ -35,8 +37,7 @@ def main(end: socket.socket, lease: Lease, root: str) -> None:
         os.chdir("/")
         privileges.adopt_orphans()
         if sys.platform == "linux":  # Now, while the runner is busy finding out the level.
-            import probe.observe.observer
-            import probe.sandbox.confinement  # noqa: F401
+            import probe.sandbox.sandbox  # noqa: F401
         lease.note_process("owner", os.getpid())
         Warden(Messenger(end), lease, root).serve()
     except Exception as error:
@@ -61,10 +62,12 @@ class Warden:
         """If this fails, the runner sees the channel close and cleans up from the lease."""
         self._jobs.watch(self._channel.end.fileno(), self._listen)
         while self._jobs.pump(lambda: self._requests or self._alone) and not self._alone:
-            self._tell(Reply(self._answer(*self._requests.pop(0))))
+            self._tell(Answer(self._answer(*self._requests.pop(0))))
         # A released lease means that all is done, unless someone has taken the store away.
         if self._lease.path.exists() or (self._made and os.path.lexists(self._root)):
             self._clean_up_alone()
+        elif self._terminated is None and self._jobs.all:  # Both are gone, but not the processes.
+            stopping.stop(self._jobs, self._root, (), ())
 
     def _listen(self, _: int) -> None:
         try:
@@ -87,18 +90,18 @@ class Warden:
                 streams = keeper.Streams(
                     dict(zip(request.numbers, descriptors, strict=True)), request.terminal
                 )
-                if jobs.observer:
-                    jobs.observer.stand_ins.update(request.stand_ins)
+                if jobs.sandbox:
+                    jobs.sandbox.replace_terminals(request.stand_ins)
                 job = jobs.start(request.job, request.owner, request.wire, body, streams)
                 for descriptor in descriptors:
                     os.close(descriptor)
                 return job.keeper
             case messages.Open(permits):
                 return self._open(permits)
-            case messages.Track(name, value) if jobs.observer and jobs.observer.contents:
-                jobs.observer.contents.leaks.track(name, value)
-            case messages.Admit(inode) if jobs.observer:
-                jobs.observer.network.own.add(inode)
+            case messages.Track(name, value) if jobs.sandbox:
+                jobs.sandbox.track(name, value)
+            case messages.Admit(inode) if jobs.sandbox:
+                jobs.sandbox.admit(inode)
             case messages.Signal(number, signal_number):
                 stopping.send(jobs.all[number], signal_number)
             case messages.Sync():
@@ -125,32 +128,26 @@ class Warden:
             return f"the root could not be made ({error.strerror}); check TMPDIR and free space"
         return None
 
-    def _confine(self, fields: tuple[Any, ...]) -> str | None:
-        from probe.observe.observer import Observer
-        from probe.observe.paths import PathRules
-        from probe.sandbox.confinement import Confinement
+    def _confine(self, rules: PathRules) -> str | None:
+        from probe.sandbox.sandbox import Sandbox
 
-        rules = PathRules(*fields)
         try:
-            self._jobs.confinement = Confinement(rules, (self._runner, os.getpid()))
+            sandbox = Sandbox(rules, (self._runner, os.getpid()), self._lease.own_ipc)
         except OSError as error:
             return f"Landlock refused the rules ({error.strerror})"
-        self._jobs.observer = Observer(rules._replace(tolerated=(), twins=()), self._lease.own_ipc)
+        self._jobs.sandbox = sandbox
         # The lease's folder is writable, and no allowance may cover it.
         outside = os.path.realpath(self._lease.path.with_name(f".{self._lease.path.name}.canary"))
         if not canary.passes(self._jobs, self._root, outside):
             return "the canary failed: an outside write was not both denied and seen"
-        self._jobs.observer = Observer(rules, self._lease.own_ipc)
+        sandbox.trust()
         return None
 
-    def _open(self, permits: list[tuple[Any, ...]]) -> bool:
+    def _open(self, permits: list[Permit]) -> bool:
         if self._jobs.sightings.has_finding:
             return False
-        if observer := self._jobs.observer:
-            from probe.observe.addresses import Permit
-
-            observer.network.permits = tuple(Permit(*permit) for permit in permits)
-            observer.network.gate_open = True
+        if self._jobs.sandbox:
+            self._jobs.sandbox.open_gate(permits)
         return True
 
     def _erase(self) -> bool:

@@ -1,4 +1,4 @@
-"""Ending every job, and proving that nothing is left."""
+"""Ends every job, and proves that nothing is left."""
 
 import os
 import signal
@@ -55,8 +55,8 @@ def send(job: Job, number: int, group: bool = True) -> None:
 
 
 def _listeners(jobs: Jobs) -> set[Listening]:
-    if jobs.observer:
-        return {Listening("", 0, inode) for inode in jobs.observer.network.listening}
+    if jobs.sandbox:
+        return {Listening("", 0, inode) for inode in jobs.sandbox.listening}
     keepers = [job.keeper for job in jobs.all.values() if not job.empty]
     return listeners.of_tree(*keepers) if keepers else set()
 

@@ -11,6 +11,7 @@ from receipts.claims import LIMITS
 from receipts.codes import Phase
 from receipts.consistency import expected_phases
 from receipts.diff import Change, describe
+from receipts.escaping import plain
 from receipts.model import Receipt
 from receipts.render import tables, words
 from receipts.render.view import SIGNED, UNSIGNED, View
@@ -75,4 +76,4 @@ def timeline(receipt: Receipt) -> tuple[list[Bar], list[Bar]]:
 
 def _as_text(value: object) -> object:
     """Spell out control characters and right-to-left overrides, which HTML escaping keeps."""
-    return words.plain(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+    return plain(value) if isinstance(value, str) and not isinstance(value, Markup) else value

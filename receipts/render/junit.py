@@ -5,9 +5,9 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 from receipts.diff import Change, describe
+from receipts.escaping import plain
 from receipts.model import Finding, Receipt
 from receipts.render.view import View
-from receipts.render.words import plain
 
 _ELEMENTS = {
     **dict.fromkeys(("failure", "failed", "unsound"), "failure"),

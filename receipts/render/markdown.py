@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from receipts.diff import Change, describe
+from receipts.escaping import plain
 from receipts.render.tables import MANIFEST, QUANTITIES, Row
 from receipts.render.view import View
-from receipts.render.words import plain
 
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
 # An underscore inside a word is inert, so a code stays searchable. The last three would autolink.

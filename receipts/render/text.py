@@ -4,9 +4,10 @@ import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 
 from receipts.diff import Change, describe
+from receipts.escaping import plain
 from receipts.render.tables import MANIFEST, QUANTITIES, VERDICTS, Row
 from receipts.render.view import View
-from receipts.render.words import plain, tone
+from receipts.render.words import tone
 
 _MAX_PADDING = 80
 _COLOURS = {"good": "32", "bad": "31", "warn": "33", "bold": "1", "faint": "2"}

@@ -1,13 +1,6 @@
 """Formats times, flags and verdicts as a person reads them."""
 
 
-def plain(text: str) -> str:
-    """Spell out whatever could move a cursor, reorder a line or end it."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
-
-
 def duration(milliseconds: float | None) -> str:
     if milliseconds is None:
         return ""

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 
 from probe import gate
-from probe.gate import Attest, Ready, Rejected, Resolved, Sink
+from probe.gate import Attest, ReadyMessage, Rejected, Resolved, Sink
 from tests.support import damage
 
 ROOT, ROLES = "/tmp/gp-1", ["database", "logs"]
@@ -34,8 +34,8 @@ def lexically(path):
 def test_each_kind_of_message_is_read():
     sinks = [Sink("database", "{root}/db"), Sink("logs", "{root}/logs")]
     assert gate.parse(json.dumps(GOOD).encode()) == Attest(sinks)
-    assert gate.parse(b'{"type":"ready"}') == Ready()
-    assert gate.parse(b'{"type":"ready","port":65535}\r') == Ready(65535)
+    assert gate.parse(b'{"type":"ready"}') == ReadyMessage()
+    assert gate.parse(b'{"type":"ready","port":65535}\r') == ReadyMessage(65535)
     assert gate.parse(b'{"type":"call","n":1}') == {"type": "call", "n": 1}
 
 
@@ -79,10 +79,10 @@ def test_the_line_limit_is_exact():
         (Attest([]), False, False, None),
         (Attest([]), True, False, DUPLICATE),
         (Attest([]), True, True, DUPLICATE),
-        (Ready(), False, False, MALFORMED),
-        (Ready(), True, False, MALFORMED),
+        (ReadyMessage(), False, False, MALFORMED),
+        (ReadyMessage(), True, False, MALFORMED),
         ({"type": "call"}, True, False, MALFORMED),
-        (Ready(), True, True, None),
+        (ReadyMessage(), True, True, None),
     ],
 )
 def test_the_order_of_messages(message, attested, released, code):

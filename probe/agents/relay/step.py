@@ -1,4 +1,4 @@
-"""The relay step: take the turns that the state machine calls for, and keep the result."""
+"""Takes a relay step: runs the turns that the state machine calls for, and keeps the result."""
 
 import hashlib
 import shutil
@@ -15,10 +15,8 @@ from probe.agents.relay.steering import Steering
 from probe.agents.threads import Refused
 from probe.agents.tree import File, Tree
 from probe.containment import overlap
-from probe.engine.bootstrap import blocked
-from probe.engine.journey import failed
 from probe.plan.agent_keys import Relay, RelayPhase
-from probe.runtime.faults import Fault, Halt, out_of_time
+from probe.runtime.faults import Fault, Halt, blocked, failed, out_of_time
 from probe.runtime.open_gate import OpenGate
 from probe.runtime.run import Run
 from receipts.codes import Code
@@ -52,7 +50,7 @@ class Relaying:
 
     def take(self, gate: OpenGate, seconds: float | None) -> None:
         """`seconds` limits each turn. Finished rounds are kept even if the relay fails."""
-        with self._run.guard():
+        with self._run.findings.guard():
             while self.machine.state == "producing":
                 self._round(gate, seconds)
             if self.machine.state == "exhausted":
@@ -74,7 +72,7 @@ class Relaying:
         self.machine.record.bundle_verified = BUNDLE_PATH in kept and not altered
         for path in altered:
             detail = f"{path} changed after the relay wrote it"
-            self._run.report(Fault(Code.ARTIFACT_ALTERED, detail=detail))
+            self._run.findings.report(Fault(Code.ARTIFACT_ALTERED, detail=detail))
 
     @property
     def _phase(self) -> RelayPhase:
@@ -107,10 +105,10 @@ class Relaying:
             raise Halt(late._replace(advice="Nobody gave the code. Raise or leave out --timeout."))
 
     def _turn(self, gate: OpenGate, agent: Agent, prompt: str, seconds: float | None) -> str:
-        reply = turn.take(gate, agent, self._agents, prompt, seconds).reply
+        reply = turn.take(self._run, gate, agent, self._agents, prompt, seconds).reply
         if self._run.receipt.findings:  # The run has failed, so nobody is asked to go on with it.
             raise Halt
-        return self._run.finder.mask(reply)
+        return self._run.tracked.finder.mask(reply)
 
     def _artifact(self, code: Code) -> Tree:
         try:
@@ -123,7 +121,7 @@ class Relaying:
     def _require_no_secret(self, artifact: Tree) -> None:
         """The scan of the root does not open a Git bundle."""
         for name, file in artifact.items():
-            for secret in self._run.finder.leaks(name.encode() + b"\0" + file.data):
+            for secret in self._run.tracked.finder.leaks(name.encode() + b"\0" + file.data):
                 detail = f"the secret `{secret}` is in the artifact {self._path / name}"
                 raise Halt(
                     Fault(Code.SECRET_LEAK, self._producer.name, place="file", detail=detail)
@@ -157,7 +155,7 @@ class Relaying:
             raise Halt(failed(None, f"the relay's result could not be kept: {why}")) from None
         for name, file in (self._results | {BUNDLE: File(data)}).items():
             self._written[f"{FOLDER}/{name}"] = hashlib.sha256(file.data).hexdigest()
-        self._run.keep += self._written
+        self._run.plan.keep += self._written
         record.bundle_sha256 = self._written[BUNDLE_PATH]
 
     def _status(self) -> dict[str, Any]:
@@ -180,6 +178,6 @@ class Relaying:
             artifact = self._artifact(Code.ARTIFACT_ALTERED) if self.machine.code else {}
             self.machine.acknowledge(code, tree.digest(artifact), now())
         except Refused as refusal:
-            self._run.halt(Fault(refusal.code, detail=refusal.detail))
+            self._run.findings.halt(Fault(refusal.code, detail=refusal.detail))
             raise InputError("the artifact changed after its review, so the run ends") from None
         self._run.ledger.checkpoint()

@@ -1,4 +1,4 @@
-"""Offer a stdio MCP child's tools to agents over loopback HTTP.
+"""Offers a stdio MCP child's tools to agents over loopback HTTP.
 
 The child has one pipe and the runner holds it. An agent that started its own copy would talk to
 another process than the plan's steps do.

@@ -1,4 +1,4 @@
-"""What the runner tells a vendor's adapter, and what it needs from one."""
+"""Defines what the runner tells a vendor's adapter, and what it needs from one."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -67,10 +67,3 @@ class Adapter(Protocol):
 def files_in(folders: Iterable[str | None], *names: str) -> list[str]:
     """Each name in each folder, leaving out the folders of unset or empty variables."""
     return [f"{folder}/{name}" for folder in folders if folder for name in names]
-
-
-def adapter_for(vendor: str) -> Adapter:
-    from probe.agents.vendors import claude, codex
-
-    adapters: dict[str, Adapter] = {"claude": claude, "codex": codex}
-    return adapters[vendor]

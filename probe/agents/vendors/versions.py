@@ -1,4 +1,4 @@
-"""Which versions of the agent programs this machine has, for `doctor`."""
+"""Finds which versions of the agent programs this machine has, for `doctor`."""
 
 import os
 import re
@@ -7,13 +7,14 @@ import subprocess
 import tempfile
 from typing import get_args
 
-from probe.agents.vendors.adapter import Adapter, adapter_for
+from probe.agents.vendors.adapter import Adapter
+from probe.agents.vendors.registry import ADAPTERS
 from receipts.agents import Vendor
 
 
 def describe() -> list[str]:
     """A line per agent: the version on PATH against the tested one."""
-    return [_describe(adapter_for(vendor)) for vendor in get_args(Vendor)]
+    return [_describe(ADAPTERS[vendor]) for vendor in get_args(Vendor)]
 
 
 def install_hint(adapter: Adapter) -> str:

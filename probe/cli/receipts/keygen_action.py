@@ -6,7 +6,7 @@ import os
 from probe.cli.receipts import output
 from receipts import keys
 from receipts.errors import InputError
-from receipts.render.words import plain
+from receipts.escaping import plain
 
 
 def main(arguments: argparse.Namespace) -> int:

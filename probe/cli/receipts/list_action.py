@@ -7,7 +7,8 @@ from typing import Any
 from probe.cli.receipts import output
 from receipts import catalog, store, verify
 from receipts.errors import InputError
-from receipts.render.words import duration, moment, plain
+from receipts.escaping import plain
+from receipts.render.words import duration, moment
 
 _COLUMNS = ("Run", "Started (UTC)", "Status", "Level", "Time", "Mode", "Plan", "Error")
 

@@ -8,8 +8,8 @@ from collections.abc import Iterable
 import orjson
 
 from receipts.errors import InputError
+from receipts.escaping import plain
 from receipts.render.text import Terminal
-from receipts.render.words import plain
 
 
 def terminal() -> Terminal:

@@ -3,7 +3,7 @@
 import argparse
 
 from probe.cli.receipts import lookup, output
-from receipts.render.words import plain
+from receipts.escaping import plain
 
 
 def main(arguments: argparse.Namespace) -> int:

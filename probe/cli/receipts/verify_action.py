@@ -8,8 +8,9 @@ from probe.cli.receipts import lookup, output
 from receipts import evidence, store, verify
 from receipts.authenticity import Authenticity
 from receipts.errors import InputError
+from receipts.escaping import plain
 from receipts.model import KeptFile, Receipt
-from receipts.render.words import plain, tone
+from receipts.render.words import tone
 from receipts.verify import Examined
 
 

@@ -7,6 +7,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+from probe import features
 from probe.agents.vendors import claude, codex, versions
 from probe.plan.load import load
 from receipts.agents import AUDIT_ROWS
@@ -110,7 +111,8 @@ def relay(**keys):
 )
 def test_a_bad_plan_is_refused_by_name(world, plan, complaint):
     with pytest.raises(InputError) as refusal:
-        load(world.write("plan.toml", f'version = 1\nname = "t"\n{plan}'), allow_remote=False)
+        path = world.write("plan.toml", f'version = 1\nname = "t"\n{plan}')
+        features.of(load(path, allow_remote=False))
     assert complaint in str(refusal.value)
 
 

@@ -11,7 +11,7 @@ from mcp import MCPError
 from probe.clients import stdio, tools
 from probe.clients.replies import Secrets
 from probe.clients.session import Broken
-from probe.clients.streamable import HttpSession, Server
+from probe.clients.streamable import HttpServer, HttpSession
 from probe.genesis.journey import JourneyError
 from probe.live.answer import answer
 from probe.secrets.finder import Finder
@@ -41,7 +41,7 @@ class Peer:
             self.process = subprocess.Popen([*UNRULY, "0", framing, *habits], **options)
             with self.process.stdout as output:
                 self.url = f"http://127.0.0.1:{int(output.readline())}/mcp"
-            self.session = HttpSession(Server(self.url, None, lambda: None, NO_SECRETS))
+            self.session = HttpSession(HttpServer(self.url, None, lambda: None, NO_SECRETS))
         return self
 
     def pump(self):

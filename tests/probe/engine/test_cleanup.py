@@ -1,6 +1,7 @@
 """Every exit cleans up, and the receipt says so only when it has."""
 
 import os
+import shutil
 import signal
 import socket
 import sys
@@ -79,7 +80,9 @@ from pathlib import Path
 from probe.runtime.options import Options
 from probe.engine.phases import execute
 from probe.plan.load import load
-exit(execute(load("{plan}"), Options(limit=61, receipt=Path("{world.receipt_file}"))).exit_status)
+from probe import features
+loaded, options = load("{plan}"), Options(limit=61, receipt=Path("{world.receipt_file}"))
+exit(execute(loaded, options, features.of(loaded)).exit_status)
 """
     outcome = world.finish(world.spawn([sys.executable, "-c", code]))
     assert (outcome.status, outcome.codes) == (1, {"SESSION_LIMIT_EXCEEDED"})
@@ -190,3 +193,14 @@ def test_a_child_that_has_to_be_killed_cannot_hide_its_daemon(world):
 def test_the_roots_own_folders_meet_no_expectation(world):
     outcome = world.run_plan(task(["true"], expect_files=["home/*"]))
     assert outcome.codes == {"EXPECTED_FILE_MISSING"}
+
+
+def test_the_warden_ends_the_children_even_if_the_root_and_the_store_are_gone(world):
+    plan = world.write("p.toml", 'version = 1\nname = "t"\n' + task(acting("touch:up", "stay")))
+    runner = world.start("run", plan)
+    eventually(lambda: list(world.tmp.glob("gp-*/up")))
+    family = world.warden_of(runner).children(recursive=True)
+    for folder in (world.store, world.tmp):
+        shutil.rmtree(folder)
+    runner.kill()
+    eventually(lambda: not world.survivors(family))

@@ -10,11 +10,11 @@ from tests.support import plans
 LAUNCHER = """
 import glob, os, sys, time
 import probe.cli
-from probe.engine import attestation
 from probe.engine import cleanup
-from probe.engine import journey
 from probe.runtime import sightings
 from probe.runtime.run import Run
+from probe.runtime.waiting import Waiting
+from probe.steps import command
 from probe.engine.wire import Wire
 from probe.warden import messages
 from probe.warden.client import WardenClient
@@ -33,9 +33,13 @@ def after(owner, name, deed):
         return result
     setattr(owner, name, both)
 
+runs, wires = [], []
+after(Run, "__init__", lambda run, *_: runs.append(run))
+after(Wire, "__init__", lambda wire, *_: wires.append(wire))
+
 def stop_listening(wire, *_):
     for peer in wire._unread:
-        wire._run.loop.unwatch(peer)
+        wire._loop.unwatch(peer)
 
 %s
 sys.exit(probe.cli.main())
@@ -83,8 +87,7 @@ def ask_late(self, request, *rest):
         let_the_child_act()
     return ask(self, request, *rest)
 WardenClient.ask = ask_late
-hear = sightings.hear
-sightings.hear = lambda run, event: isinstance(event, messages.Seen) or hear(run, event)
+sightings.report_seen = lambda *_: None
 """
     outcome = run(
         world, runner, f"when_told(lambda: os.mkdir('{world.outside}/late')); get_ready()"
@@ -93,7 +96,12 @@ sightings.hear = lambda run, event: isinstance(event, messages.Seen) or hear(run
 
 
 def test_a_halt_while_the_warden_is_asked_keeps_the_gate_shut(world):
-    runner = "after(attestation, '_permits', lambda run, *_: run.halt(None))"
+    runner = """
+def halt(client, request, *_):
+    if isinstance(request, messages.Open):
+        runs[0].findings.halt(None)
+after(WardenClient, "ask", halt)
+"""
     outcome = run(world, runner, "get_ready()")
     assert (outcome.status, outcome.diagnostics["gateOpened"]) == (1, False), outcome
 
@@ -102,28 +110,28 @@ def test_a_finding_that_does_not_halt_keeps_the_gate_shut(world):
     runner = """
 from probe.runtime.faults import Fault
 from receipts.codes import Code
-after(Run, "drain", lambda run: run.report(Fault(Code.CHILD_FAILED)))
+after(Waiting, "drain", lambda _: runs[0].findings.report(Fault(Code.CHILD_FAILED)))
 """
     outcome = run(world, runner, "get_ready()")
     assert (outcome.status, outcome.diagnostics["gateOpened"]) == (1, False), outcome
 
 
 def test_the_wire_is_drained_before_the_gate_opens(world):
-    runner = "after(Run, 'wait', lambda run, *_: run.wires and let_the_child_act())"
+    runner = "after(Waiting, 'until', lambda *_: wires and let_the_child_act())"
     outcome = run(world, runner, "when_told(lambda: wire.sendall(ATTEST))")
     assert outcome.error == ("ATTESTATION_DUPLICATE", "attestation"), outcome
     assert outcome.diagnostics["gateOpened"] is False
 
 
 def test_the_wire_is_drained_before_a_step_passes(world):
-    runner = "after(journey, '_take', let_the_child_act)"
+    runner = "after(command, 'take', let_the_child_act)"
     outcome = run(world, runner, "get_ready(); when_told(lambda: wire.sendall(ATTEST))")
     assert outcome.error == ("ATTESTATION_DUPLICATE", "journey"), outcome
     assert [(s["name"], s["outcome"]) for s in outcome.receipt["steps"]] == [("one", "failed")]
 
 
 def test_the_wire_is_drained_at_cleanup_down_to_a_line_with_no_end(world):
-    runner = "after(journey, '_take', lambda gate, _: stop_listening(gate.run.wires['app']))"
+    runner = "after(command, 'take', lambda *_: stop_listening(wires[0]))"
     last_words = "lambda *_: (wire.sendall(ATTEST.strip()), os._exit(0))"
     outcome = run(world, runner, f"signal.signal(signal.SIGTERM, {last_words}); get_ready()")
     assert outcome.error == ("ATTESTATION_DUPLICATE", "termination"), outcome
@@ -154,6 +162,6 @@ after(WardenClient, "ask", bring_back)
 
 
 def test_an_outside_file_that_stays_fails_the_cleanup_though_the_root_is_gone(world):
-    runner = f"after(cleanup, 'terminate', lambda run: run.lease.own('{world.outside}'))"
+    runner = f"after(cleanup, 'terminate', lambda run, *_: run.lease.own('{world.outside}'))"
     outcome = run(world, runner, "get_ready()")
     assert outcome.error == ("CLEANUP_FAILED", "erasure") and not world.roots(), outcome

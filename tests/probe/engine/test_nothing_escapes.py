@@ -35,7 +35,7 @@ SITES = {
     "probe.engine.cleanup.Stop": "termination",
     "probe.engine.cleanup.survey": "termination",
     "probe.engine.cleanup.Erase": "erasure",
-    "probe.runtime.output._pump": "attestation",
+    "probe.runtime.output.Scanner": "attestation",
 }
 
 
@@ -75,10 +75,20 @@ import sys
 from probe.cli import main
 from probe.runtime import faults
 from probe.engine import phases
-def stop(_): raise faults.Halt
+def stop(*_): raise faults.Halt
 phases.take_steps = stop
 sys.exit(main(sys.argv[1:]))
 """
+    plan = step(name="s", command=["true"]) + allow(unobserved="s")
+    path = world.write("plan.toml", f'version = 1\nname = "t"\n{plan}')
+    words = ["run", path, "--receipt", world.receipt_file]
+    outcome = world.finish(world.spawn([sys.executable, "-c", code, *words]))
+    assert (outcome.status, outcome.error) == (1, ("UNEXPECTED_FAILURE", "journey"))
+
+
+def test_a_step_of_a_kind_that_no_feature_takes_fails(world):
+    code = "import sys; from probe import cli, features; features.of = lambda *_: []\n"
+    code += "sys.exit(cli.main())"
     plan = step(name="s", command=["true"]) + allow(unobserved="s")
     path = world.write("plan.toml", f'version = 1\nname = "t"\n{plan}')
     words = ["run", path, "--receipt", world.receipt_file]

@@ -34,7 +34,7 @@ async def note_tree(bridge):
     known.append(await read_tree(bridge))
     return known[-1]
 def note_secrets(self, gate):
-    known.append([gate.run.root, gate.secrets])
+    known.append([self.run.root, gate.secrets])
     return link(self, gate)
 worker._read, stack.Stack._link = note_tree, note_secrets
 def explode(*arguments, **_):

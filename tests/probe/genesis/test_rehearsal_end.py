@@ -9,7 +9,7 @@ from probe.genesis.rehearsal import Rehearsal
 reveal = Rehearsal.announce_reveal
 def reveal_and_lose_the_server(self, truth):
     reveal(self, truth)
-    server = self.run.wires["server"].process
+    server = self.run.processes.named("server")
     os.kill(server.pid, signal.SIGUSR1)
     while psutil.pid_exists(server.keeper):
         time.sleep(0.01)

@@ -9,8 +9,9 @@ import time
 from probe.live.proof import Proof
 commit = Proof._commit
 def commit_when_told(self, gate, truth):
-    for peer in self.run.wires["server"]._unread:
-        self.run.loop.unwatch(peer)
+    wires = [drain.__self__ for drain in self.run.waiting.drains[2:]]
+    for peer in next(wire for wire in wires if wire._name == "server")._unread:
+        self.run.waiting.loop.unwatch(peer)
     here = pathlib.Path(__file__).parent
     (here / "draft").write_text(self.endpoint(gate))
     (here / "draft").rename(here / "endpoint")

@@ -6,17 +6,9 @@ from itertools import product
 
 import pytest
 
-from probe.observe.addresses import (
-    Address,
-    Permit,
-    holder_of,
-    is_local,
-    judge_listen,
-    judge_reach,
-    matches,
-    split_pattern,
-)
+from probe.observe.addresses import judge_listen, judge_reach
 from probe.observe.noise import ROUTE_CHECK
+from probe.rules.addresses import Address, Permit, holder_of, is_local, matches, split_pattern
 from probe.rules.verdict import PROCEED, Verdict
 
 

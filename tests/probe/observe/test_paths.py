@@ -6,7 +6,8 @@ from pathlib import PurePosixPath
 import pytest
 
 from probe.observe import paths
-from probe.observe.paths import PathRules, Target
+from probe.observe.paths import Target
+from probe.rules.paths import PathRules
 from probe.rules.verdict import PROCEED, Verdict
 
 RULES = PathRules(

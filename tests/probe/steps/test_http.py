@@ -5,7 +5,7 @@ import pytest
 
 from probe.clients.http import fetch
 from probe.clients.replies import Secrets
-from probe.clients.streamable import HttpSession, Server
+from probe.clients.streamable import HttpServer, HttpSession
 from probe.runtime.open_gate import address_of
 from probe.secrets.finder import Finder
 from tests.support.needs import SERVERS
@@ -142,7 +142,9 @@ def test_a_port_that_changes_hands_while_we_connect_gets_no_byte(stranger, clien
     if client == "request":
         assert fetch("GET", url, {"Authorization": "made-up"}, None, objection) == "a stranger's"
     else:
-        session = HttpSession(Server(url, "made-up", objection, Secrets(lambda: Finder({}), print)))
+        session = HttpSession(
+            HttpServer(url, "made-up", objection, Secrets(lambda: Finder({}), print))
+        )
         assert (session.connect(), session.problem) == (False, "a stranger's")
     listener.join()
     assert not any(heard)

@@ -97,7 +97,7 @@ def test_stopping_is_unproven_while_anything_is_left(world, monkeypatch, left):
     monkeypatch.setattr(os, "waitpid", waitpid)
     job = SimpleNamespace(number=0, keeper=0, pid=None, exited_at=1.0)
     job.empty, job.watched = left != "a job", left == "an observer"
-    jobs = Mock(all={0: job}, observer=None)
+    jobs = Mock(all={0: job}, sandbox=None)
     jobs.pump = lambda until, _: bool(until())
     assert stopping.stop(jobs, str(world.tmp), (), ()) == (left is None, True)
 

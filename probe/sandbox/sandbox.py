@@ -1,0 +1,87 @@
+"""Gives the warden one object for a run's confinement and its observer."""
+
+from collections.abc import Callable, Iterable, Mapping
+
+from probe.kernel.seccomp import Listener
+from probe.observe.call import ObservedJob
+from probe.observe.observer import Observer
+from probe.rules.addresses import Permit
+from probe.rules.paths import PathRules
+from probe.rules.verdict import Totals, Verdict
+from probe.sandbox.confinement import Confinement
+
+
+class Sandbox:
+    def __init__(
+        self, rules: PathRules, trusted: Iterable[int], remember_ipc: Callable[[str, str], None]
+    ) -> None:
+        """No child may signal the `trusted` processes. Raises OSError if Landlock refuses."""
+        self.confinement = Confinement(rules, trusted)
+        self._rules, self._remember_ipc = rules, remember_ipc
+        self._listeners: list[Listener] = []
+        # The canary comes first, and no allowance may excuse its write.
+        self._observer = Observer(rules._replace(tolerated=()), remember_ipc)
+
+    def trust(self) -> None:
+        """The canary has passed, so the run's own rules apply from here on."""
+        self._observer, self._listeners = Observer(self._rules, self._remember_ipc), []
+
+    def observe(
+        self,
+        descriptor: int,
+        number: int,
+        owner: str,
+        keeper: int,
+        wire: str | None,
+        record: Callable[[Verdict, str, str], None],
+    ) -> Callable[[], None]:
+        """Take a job's seccomp listener, and return what serves it whenever it is readable."""
+        self._listeners.append(listener := Listener(descriptor))
+        job, serve = (
+            ObservedJob(number, owner, keeper, wire, listener, record),
+            self._observer.serve,
+        )
+        return lambda: serve(job)
+
+    def open_gate(self, permits: Iterable[Permit]) -> None:
+        self._observer.network.permits = tuple(permits)
+        self._observer.network.gate_open = True
+
+    def admit(self, inode: int) -> None:
+        """Let children reach one of the runner's listeners."""
+        self._observer.network.own.add(inode)
+
+    def track(self, name: str, secret: str) -> None:
+        if contents := self._observer.contents:
+            contents.leaks.track(name, secret)
+
+    def replace_terminals(self, stand_ins: Mapping[str, str | None]) -> None:
+        self._observer.files.stand_ins.update(stand_ins)
+
+    @property
+    def listening(self) -> set[int]:
+        """The inodes of the sockets on which the run has listened."""
+        return self._observer.network.listening
+
+    def decide(self, ended_job: int | None = None) -> float | None:
+        """Record the verdicts that had to wait, and return when the next is due, if any is."""
+        datagrams = self._observer.network.datagrams
+        if not datagrams.undecided:
+            return None
+        datagrams.decide(ended_job)
+        return datagrams.deadline
+
+    def flush(self) -> None:
+        """Search the nameless files that have been closed since the last look."""
+        if contents := self._observer.contents:
+            contents.leaks.release()
+
+    def conclude(self, harmless: Mapping[str, int]) -> Totals:
+        """Once every process has ended: remove what they left in the kernel, and sum up."""
+        observer, written = self._observer, {}
+        observer.ipc.remove_leftovers()
+        if contents := observer.contents:
+            contents.leaks.release(everything=True)
+            written = contents.allowed_writes.paths
+        cancelled = sum(listener.cancelled for listener in self._listeners)
+        return Totals(cancelled, dict(harmless), observer.files.shm.names(), written)
