@@ -69,12 +69,6 @@ CLAIMS = (
     NO_SECRET,
 )
 
-#: Stated, with the count, only for a run that had such calls.
-CANCELLED_CALLS = Limit(
-    "that a signal cancelled",
-    "A signal can cancel a trapped call before the observer sees it. Such a call does not run, so "
-    "it changes nothing, but it is only counted and is no finding",
-)
 LIMITS = (
     Limit(
         "any other write, read or network use",
@@ -99,6 +93,11 @@ LIMITS = (
         "The checks are built to catch a careless program, not to hold a hostile one. Landlock's "
         "denial of writes holds against any program; the record of attempts, and the denial of "
         "metadata changes, protected reads and addresses, can be raced from another thread",
+    ),
+    Limit(
+        "calls that a signal cancels",
+        "A signal can cancel a trapped call before the observer sees it. Such a call does not run, "
+        "so it changes nothing, but it is only counted and is not a finding",
     ),
     Limit(
         "traffic to allowed addresses",
@@ -177,8 +176,9 @@ def limits_of(receipt: Receipt) -> list[Limit]:
     own = []
     if count := receipt.cancelled_calls:
         calls = "1 call" if count == 1 else f"{count} calls"
-        brief, text, _ = CANCELLED_CALLS
-        own.append(Limit(f"{calls} {brief}", f"{text}. That happened to {calls} here"))
+        own.append(
+            Limit(f"{calls} cancelled unseen", f"Signals cancelled {calls} of this run unseen")
+        )
     if receipt.versions.tool.startswith("0.1."):
         text = "Release 0.1 gave no warnings, missed some datagrams and file-system requests, and "
         own.append(Limit("what later releases see", text + "searched only plain files for secrets"))

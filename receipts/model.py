@@ -176,4 +176,9 @@ class Receipt(Record, kw_only=True):
 def as_json(receipt: Receipt) -> dict[str, Any]:
     """The receipt as it is published."""
     content: dict[str, Any] = to_builtins(receipt)
+    # Signals interrupt a few calls of the browser and of the agents in many a clean run, and
+    # release 0.1 would refuse that run's receipt for the count alone.
+    clean = not (receipt.findings or receipt.warnings or receipt.strict)
+    if clean and (receipt.app or receipt.agents):
+        del content["cancelledCalls"]
     return {key: value for key, value in content.items() if value or key not in _LATER_KEYS}

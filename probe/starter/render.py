@@ -101,7 +101,7 @@ def _process(program: Program) -> Iterator[str]:
 def _example_calls(name: str) -> Iterator[str]:
     yield from _comment(
         "As it stands, a run starts each server and shakes hands. Most write only when a tool is "
-        "called, so add steps. If `tools` is wrong, the private report shows the real list."
+        "called, so add steps. If `tools` is wrong, the private report shows how it differs."
     )
     yield from ("# [[steps]]", f"# mcp = {quote(name)}", '# tools = ["add_note"]')
     yield from ('# call = "add_note"', '# arguments = { text = "hello" }', '# expect = "hello"')

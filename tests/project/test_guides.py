@@ -30,8 +30,9 @@ def test_the_guide_shows_the_table_of_harmless_attempts():
 
 def test_the_guide_shows_the_table_of_claims_and_limits():
     assert table_in_evidence("Claim") == [[c.text, level(c), c.evidence] for c in claims.CLAIMS]
-    limits = (claims.CANCELLED_CALLS, *claims.LIMITS)
-    assert table_in_evidence("Level | Not checked") == [[level(row), row.text] for row in limits]
+    assert table_in_evidence("Level | Not checked") == [
+        [level(row), row.text] for row in claims.LIMITS
+    ]
 
 
 def test_the_guide_explains_every_warning():

@@ -43,6 +43,13 @@ def test_the_keys_of_later_releases_are_left_out_while_empty():
     assert later - as_json(examine(full).receipt).keys() == {"strict"}
 
 
+@pytest.mark.parametrize("sample", [s.rehearsal, s.relay])
+def test_cancelled_calls_do_not_make_a_clean_browser_or_agent_run_unreadable_to_0_1(sample):
+    content = sample() | {"cancelledCalls": 2}
+    assert "cancelledCalls" not in as_json(examine(content).receipt)
+    assert as_json(examine(content | {"strict": True}).receipt)["cancelledCalls"] == 2
+
+
 @pytest.mark.parametrize("code", ["SECRET_IN_TRANSIENT_FILE", "SECRET_SCAN_INCOMPLETE"])
 def test_a_warning_about_files_withdraws_the_claim_about_secrets(code):
     def proven(content):

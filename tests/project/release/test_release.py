@@ -66,8 +66,6 @@ def test_a_command_keeps_its_verdict_and_its_keys(user, line, released, needs):
     assert (today["status"], today["error"]) == (released["status"], released["error"]), outcome
     assert sorted(set(released["keys"]) - set(today["keys"])) == []
     if outcome.receipt and outcome.status == 0:
-        # A known gap: a signal can add this key to any clean run, and the release refuses it.
-        outcome.receipt.pop("cancelledCalls", None)
         jsonschema.validate(outcome.receipt, SCHEMA)
 
 
