@@ -31,6 +31,15 @@ _BZIP2, _XZ, _ZIP = b"BZh", b"\xfd7zXZ\0", b"PK\3\4"
 _ZIP_HEADER = struct.Struct("<4xBxHH8xI4xHH")
 _ZIP_STORED, _ZIP_DEFLATE, _ZIP_BZIP2, _ZIP_LZMA = 0, 8, 12, 14
 _ZIP_METHODS = {0, 1, 6, 8, 9, 12, 14, 93, 95, 98, 99}
+#: An .lzma file has no magic number: properties, dictionary size, length (or unknown), a zero.
+_LZMA = rb"[\0-\xe0]\0.{3}\xff{8}\0|\x5d\0(?:\0..|.\0\0)(?!\0{4}).{4}\0{5}"
+#: Whole headers, because amid other data a magic number alone turns up by chance.
+_EMBEDDED = (
+    rb"PK\x03\x04[\x0a-\x3f].{3}[\0\x08\x09\x0c\x0e\x5d\x5f\x62\x63]\0.{17}[\0-\x03]..[^\0-\x1f]",
+    rb"\x1f\x8b\x08[\0-\x1f].{4}[\0\x02\x04][\0-\x13\xff]",
+    rb"BZh[1-9]1AY&SY",
+    rb"\xfd7zXZ\0\0[\0\x01\x04\x0a]",
+)
 _CLOSED_FORMATS = {
     "lz4": rb"\x04\x22\x4d\x18[\x40-\x7f][\x40\x50\x60\x70]",
     "7z": rb"7z\xbc\xaf\x27\x1c\x00[\x02-\x04].{9}\0{3}",
@@ -52,11 +61,34 @@ def opener_for(head: bytes) -> Opener | None:
     """Choose the unpacker for data that begins with `head`. Read its members in order."""
     if head[257:262] == b"ustar":
         return _tar
-    if re.match(rb"(?:#!.*\n)?" + _ZIP, head):
+    if head.startswith(_ZIP):
         return _zip
+    if re.match(_LZMA, head, re.S):
+        return _lzma
     if head.startswith((GZIP, _BZIP2, _XZ)) or _is_zlib(head):
         return _compressed
     return None
+
+
+def skip_to_embedded(source: Source) -> bool:
+    """Move to the next packed data, such as a zip after a script. Says whether there is any."""
+    while block := source.peek(_BLOCK + HEAD):
+        starts = [
+            found.start() for header in _EMBEDDED if (found := re.search(header, block, re.S))
+        ]
+        if starts and min(starts) < _BLOCK:
+            source.read(min(starts))
+            return True
+        source.read(_BLOCK)
+    return False
+
+
+def embedded(source: Source, bounds: Bounds) -> Iterator[Member]:
+    """Unpack what `skip_to_embedded` found, and leave the data after it unread."""
+    if source.peek(len(_ZIP)) == _ZIP:
+        yield from _zip_member(source, bounds)
+    else:
+        yield Member(_adjacent(source, bounds))
 
 
 def closed_format(head: bytes) -> str | None:
@@ -92,26 +124,44 @@ def _tar(source: Source, bounds: Bounds) -> Iterator[Member]:
 
 
 def _zip(source: Source, bounds: Bounds) -> Iterator[Member]:
-    while source.skip_to(_ZIP) and len(header := source.read(30)) == _ZIP_HEADER.size:
-        bounds.spend(members=1)
-        version, flags, method, size, name_size, extra_size = _ZIP_HEADER.unpack(header)
-        if version > 63 or method not in _ZIP_METHODS or not name_size:
-            continue
-        source.read(name_size + extra_size)
-        if flags & 1:
-            bounds.skip(ENCRYPTED)
-        elif method == _ZIP_STORED:
-            known = 0 < size < 0xFFFFFFFF
-            yield Member(source.take(size) if known else source.until(_ZIP), unpacked=False)
-        elif method == _ZIP_DEFLATE:
-            yield Member(_inflate(source, bounds, wbits=-15))
-        elif method == _ZIP_BZIP2:
-            yield Member(_bunzip(source, bounds))
-        elif method == _ZIP_LZMA:
-            # With "size unknown" after its properties, it is the header of an .lzma file.
-            yield Member(_unxz(source, bounds, header=source.read(9)[4:] + b"\xff" * 8))
-        else:
-            bounds.skip("it is a zip with a compression method that cannot be opened")
+    while source.skip_to(_ZIP):
+        yield from _zip_member(source, bounds)
+
+
+def _zip_member(source: Source, bounds: Bounds) -> Iterator[Member]:
+    if len(header := source.read(_ZIP_HEADER.size)) < _ZIP_HEADER.size:
+        return
+    bounds.spend(members=1)
+    version, flags, method, size, name_size, extra_size = _ZIP_HEADER.unpack(header)
+    if version > 63 or method not in _ZIP_METHODS or not name_size:
+        return
+    source.read(name_size + extra_size)
+    if flags & 1:
+        bounds.skip(ENCRYPTED)
+    elif method == _ZIP_STORED:
+        known = 0 < size < 0xFFFFFFFF
+        yield Member(source.take(size) if known else source.until(_ZIP), unpacked=False)
+    elif method == _ZIP_DEFLATE:
+        yield Member(_inflate(source, bounds, wbits=-15))
+    elif method == _ZIP_BZIP2:
+        yield Member(_bunzip(source, bounds))
+    elif method == _ZIP_LZMA:
+        # With "size unknown" after its properties, it is the header of an .lzma file.
+        yield Member(_unxz(source, bounds, header=source.read(9)[4:] + b"\xff" * 8))
+    else:
+        bounds.skip("it is a zip with a compression method that cannot be opened")
+
+
+def _lzma(source: Source, bounds: Bounds) -> Iterator[Member]:
+    yield Member(_unxz(source, bounds))
+
+
+def _adjacent(source: Source, bounds: Bounds) -> Iterator[bytes]:
+    """The content of the gzip, bzip2 or xz streams that begin here, with nothing between them."""
+    for magic, unpack in ((GZIP, _inflate), (_BZIP2, _bunzip), (_XZ, _unxz)):
+        while source.peek(len(magic)) == magic:
+            bounds.spend(members=1)
+            yield from unpack(source, bounds)
 
 
 def _compressed(source: Source, bounds: Bounds) -> Iterator[Member]:

@@ -3,6 +3,7 @@
 import errno
 import math
 import os
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
@@ -75,13 +76,7 @@ class _Search:
         """Search what is packed in `source`, which itself lies under so many layers."""
         head = source.peek(archives.HEAD)
         if opener := archives.opener_for(head):
-            if layers == MAX_LAYERS:
-                self.bounds.skip(TOO_DEEP)
-                return
-            for member in opener(source, self.bounds):
-                chunks = self.scanned(member.chunks) if member.unpacked else member.chunks
-                self.unpack(Source(chunks), layers + 1)
-                drain(chunks)
+            self._open(opener, source, layers)
         elif name := archives.closed_format(head):
             self.bounds.skip(f"it is packed with {name}, which cannot be opened")
         elif sqlite.page_size(head):
@@ -89,6 +84,18 @@ class _Search:
             if source.peek(1):
                 self.bounds.skip(TOO_LARGE)
             self.database(lambda size, at: data[at : at + size], len(data))
+        while archives.skip_to_embedded(source):
+            self._open(archives.embedded, source, layers)
+
+    def _open(self, opener: archives.Opener, source: Source, layers: int) -> None:
+        if layers == MAX_LAYERS:
+            self.bounds.skip(TOO_DEEP)
+            drain(source.take(sys.maxsize))
+            return
+        for member in opener(source, self.bounds):
+            chunks = self.scanned(member.chunks) if member.unpacked else member.chunks
+            self.unpack(Source(chunks), layers + 1)
+            drain(chunks)
 
     def database(self, read: sqlite.Read, size: int) -> None:
         drain(self.scanned(sqlite.split_rows(read, size, self.bounds)))

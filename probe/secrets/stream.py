@@ -66,6 +66,11 @@ class Scanner(TextScanner):
         self._unpacked = TextScanner(finder)
         self._unpacked.leaks = self.leaks
 
+    @property
+    def incomplete(self) -> str:
+        """Why the unpacking stopped short; "" if it has not."""
+        return self._gunzip.incomplete if self._gunzip else ""
+
     def feed(self, chunk: bytes) -> bytes:
         packed = chunk
         if len(self._head) < len(GZIP):
@@ -86,20 +91,30 @@ class _Gunzip:
 
         self._member = zlib.decompressobj(wbits=31)
         self._room = UNPACKED_BYTES
+        #: The last bytes since a member ended, which may begin the next.
+        self._between = b""
+        self.incomplete = ""
 
     def unpack(self, packed: bytes) -> Iterator[bytes]:
         import zlib
 
-        if self._room > 0:
-            self._room += UNPACKED_RATIO * len(packed)
-        while packed and self._room > 0:
+        self._room += UNPACKED_RATIO * len(packed)
+        text = b""
+        while (packed or len(text) == CHUNK) and not self.incomplete:
+            if self._member.eof:
+                packed = self._between + packed
+                if (start := packed.find(GZIP)) < 0:
+                    self._between = packed[1 - len(GZIP) :]
+                    return
+                packed, self._between = packed[start:], b""
+                self._member = zlib.decompressobj(wbits=31)
             try:
                 text = self._member.decompress(packed, CHUNK)
             except zlib.error:
-                self._room = 0
+                self.incomplete = "its compressed data is damaged"
                 return
-            self._room -= len(text)
             yield text
-            packed = self._member.unconsumed_tail
-            if self._member.eof:
-                packed, self._member = self._member.unused_data, zlib.decompressobj(wbits=31)
+            self._room -= len(text)
+            if self._room < 0:
+                self.incomplete = "it unpacks to more than the limit"
+            packed = self._member.unused_data if self._member.eof else self._member.unconsumed_tail
