@@ -42,8 +42,9 @@ class Contents:
             handle = call.anchor(0)
             if call.arguments[1] >= os.stat(handle).st_size:
                 return
-            if path := self.leaks.held_path(handle):
-                self.leaks.before_truncation(call, path, handle)
+            if held := self.leaks.held(handle):
+                path, start = held
+                self.leaks.before_truncation(call, path, handle, start)
             else:
                 self.truncating(call, behind(handle))
 

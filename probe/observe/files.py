@@ -138,7 +138,7 @@ class Files:
         by_descriptor = links and flags & syscalls.AT_EMPTY_PATH
         first = _target(call, call.syscall.operands[0], name, follow, by_descriptor)
         if self.shm.takes(first, creates=False) and self.shm.takes(last, creates=True):
-            return self.shm.move(first, last, keep=links)
+            return self.shm.move(first, last, keep=links, flags=flags)
         futile = paths.futile_move(first, last, not links and not flags & syscalls.RENAME_NOREPLACE)
         verdict = self._change(call, "entry", futile, first, last, creates=True)
         if self._contents and _runs(verdict) and not futile:

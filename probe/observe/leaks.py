@@ -36,6 +36,13 @@ class _File(NamedTuple):
     path: str
     job: ObservedJob
     program: str
+    #: Where the run's part of a held file begins, and the last bytes before that.
+    start: int = 0
+    earlier: bytes = b""
+
+    def own_part(self) -> int:
+        """Where the run's part begins now: at 0 if the earlier part has been cut or rewritten."""
+        return self.start if _bytes_before(self.descriptor, self.start) == self.earlier else 0
 
 
 class Leaks:
@@ -78,7 +85,7 @@ class Leaks:
             return
         self._search(file, start)
         if _is_open_elsewhere(file.descriptor):
-            self._hold(file)
+            self._hold(file._replace(start=start, earlier=_bytes_before(file.descriptor, start)))
         else:
             os.close(file.descriptor)
 
@@ -87,11 +94,11 @@ class Leaks:
         if file := self._open(call, f"{folder}/(unnamed)", f"/proc/self/fd/{descriptor}"):
             self._hold(file)
 
-    def held_path(self, handle: str) -> str | None:
-        """The name that a held file last had."""
+    def held(self, handle: str) -> tuple[str, int] | None:
+        """The name that a held file last had, and where the run's part of it begins."""
         status = os.stat(handle)
         file = self._held.get((status.st_dev, status.st_ino))
-        return file.path if file else None
+        return (file.path, file.own_part()) if file else None
 
     def release(self, everything: bool = False) -> None:
         """Search and let go the held files that no process has open any more."""
@@ -99,7 +106,7 @@ class Leaks:
             if everything or not _is_open_elsewhere(file.descriptor):
                 del self._held[key]
                 if os.fstat(file.descriptor).st_nlink == 0:
-                    self._search(file)
+                    self._search(file, file.own_part())
                 os.close(file.descriptor)
 
     def _open(self, call: Call, path: str, handle: str) -> _File | None:
@@ -128,7 +135,7 @@ class Leaks:
             self._give_up(file, f"more than {MAX_HELD} nameless files were open at once")
             os.close(file.descriptor)
 
-    def _search(self, file: _File, start: int = 0) -> None:
+    def _search(self, file: _File, start: int) -> None:
         status = os.fstat(file.descriptor)
         if status.st_size <= start:
             return
@@ -157,6 +164,11 @@ class Leaks:
     def _shown(self, file: _File) -> str:
         inside = within(file.path, self._root)
         return file.path.removeprefix(f"{self._root}/") if inside else file.path
+
+
+def _bytes_before(descriptor: int, offset: int) -> bytes:
+    size = min(offset, 4096)
+    return os.pread(descriptor, size, offset - size)
 
 
 def _is_open_elsewhere(descriptor: int) -> bool:

@@ -1,12 +1,16 @@
 """Gives the run its own /dev/shm in the root. The real one holds other programs' files."""
 
+import errno
 import os
 import posixpath
 from collections.abc import Callable
 
+from probe.kernel import libc, syscalls
 from probe.observe.paths import Target
 from probe.root import layout
 from probe.rules.verdict import Opened, Verdict
+
+_RENAMEAT2 = 316
 
 
 class PrivateShm:
@@ -35,20 +39,24 @@ class PrivateShm:
     def unlink(self, target: Target) -> Verdict:
         return _outcome(lambda: os.unlink(_name(target), dir_fd=self._folder))
 
-    def move(self, source: Target, destination: Target, keep: bool) -> Verdict:
+    def move(self, source: Target, destination: Target, keep: bool, flags: int) -> Verdict:
+        """Link if `keep`, or else rename with the `flags` of renameat2(2)."""
         old, new, here = _name(source), _name(destination), self._folder
         if keep:
             return _outcome(
                 lambda: os.link(old, new, src_dir_fd=here, dst_dir_fd=here, follow_symlinks=False)
             )
-        return _outcome(lambda: os.rename(old, new, src_dir_fd=here, dst_dir_fd=here))
+        if flags & ~(syscalls.RENAME_NOREPLACE | syscalls.RENAME_EXCHANGE):
+            return Verdict(errno.EINVAL)
+        operands = (here, os.fsencode(old), here, os.fsencode(new), flags)
+        return _outcome(lambda: libc.syscall(_RENAMEAT2, *operands))
 
 
 def _name(target: Target) -> str:
     return posixpath.basename(target.path)
 
 
-def _outcome(action: Callable[[], None]) -> Verdict:
+def _outcome(action: Callable[[], object]) -> Verdict:
     try:
         action()
     except OSError as error:
