@@ -49,6 +49,8 @@ _BARE_PASSWORD = re.compile(
 )
 _WEBHOOK = re.compile(r"(?i)https?://\S{0,256}?hooks?[./](?:[\w.@-]{1,256}/){1,8}([\w-]{12,})")
 _JOINED_PASSWORD = re.compile(r"(?<!\S)-p(?![\d.:,-]+(?:/\w+)?(?!\S))([^\s=]\S*)")
+#: Long options with one dash, which are no `-p` with a password.
+_P_OPTION = re.compile(r"-p(ort|ath|refix|retty|rofile|roject|rotocol|roxy)(=.*)?")
 _LONG_WORD = re.compile(r"[A-Za-z0-9_+-]{16,}={0,2}")
 _UUID = re.compile(r"(?i)[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _WHOLE_TOKEN = re.compile(
@@ -82,10 +84,12 @@ def in_value(name: str, value: str) -> list[Span]:
 def in_command(words: Sequence[str]) -> list[list[Span]]:
     """The parts of each word that must not be copied."""
     takes_password = os.path.basename(words[0]).startswith(_PASSWORD_PROGRAMS)
-    has_user = bool(re.search(r" -u ?[A-Za-z_]\w*( |$)", " ".join(words)))
+    context = _without_pythons_options(words)
+    has_user = bool(re.search(r" -u ?[A-Za-z_]\w*( |$)", " ".join(context)))
     found = []
-    for before, word in zip(["", *words], words, strict=False):
-        if (takes_password or has_user) and _JOINED_PASSWORD.fullmatch(word):
+    for before, word in zip(["", *context], words, strict=False):
+        after_user = has_user and not _P_OPTION.fullmatch(word)
+        if (takes_password or after_user) and _JOINED_PASSWORD.fullmatch(word):
             found.append([Span(2, len(word), "password")])
         elif before == "-p" and not word.startswith("-") and (takes_password or _is_mixed(word)):
             found.append([Span(0, len(word), "password")])
@@ -94,11 +98,20 @@ def in_command(words: Sequence[str]) -> list[list[Span]]:
     return found
 
 
+def _without_pythons_options(words: Sequence[str]) -> list[str]:
+    """The words with Python's own `-u` blanked: it means unbuffered, and names no user."""
+    kept, in_options = [], False
+    for word in words:
+        kept.append("" if in_options and word == "-u" else word)
+        is_python = re.fullmatch(r"(python|pypy|py)[\d.]*(\.exe)?", os.path.basename(word))
+        in_options = bool(is_python) or (in_options and word.startswith("-"))
+    return kept
+
+
 def in_word(word: str, before: str = "") -> list[Span]:
     """The parts of one word that must not be copied, in order and apart."""
     flag = re.fullmatch(r"--?([\w-]+)", before)
-    is_value = not re.fullmatch(r"--.*|-[a-zA-Z]{0,3}", word)
-    if flag and is_value and names.is_secret(flag[1]):
+    if flag and not _is_flag(word) and names.is_secret(flag[1]):
         return in_secret(flag[1], word)
     user_flag = "" if before in ("-u", "--user", "-user") else r"(?:-u(?=\w+:)|--user=)"
     if login := re.fullmatch(rf"(?!\d+:\d+$){user_flag}[^:]*:(.+)", word, re.DOTALL):
@@ -115,12 +128,32 @@ def in_secret(name: str, value: str) -> list[Span]:
         return []
     if _is_json(value):
         parts = list(_in_json(value, 0, strict=True))
-    elif _FILE.fullmatch(value):
+    elif _is_file(name, value):
         return in_word(value)
     else:
         parts = in_word(value) if re.match(r"[a-z+]+://|\S+@tcp\(", value) else []
     named = [span._replace(name=span.name or name) for span in parts]
     return named or [Span(_after_scheme(value, 0), len(value), name)]
+
+
+def _is_flag(word: str) -> bool:
+    name = word.partition("=")[0]
+    return bool(re.fullmatch(r"--[\w.\0-]*|-[a-zA-Z]{0,3}", name)) and not _is_scrambled(name)
+
+
+def _is_file(name: str, value: str) -> bool:
+    """Whether a secret's value only names a file. A password can be any text, so it never does."""
+    if not _FILE.fullmatch(value) or re.search(r"pass(word|wd|phrase)?$|pwd$", names.snake(name)):
+        return False
+    return not _is_scrambled(value)
+
+
+def _is_scrambled(text: str) -> bool:
+    """Whether a part of it mixes characters as a password does, and not as `MyProject2` does."""
+    return any(
+        _is_mixed(part) and 3 * len(re.findall(r"[A-Z]?[a-z]+|[A-Z]+|\d+|.", part)) > len(part)
+        for part in re.split(r"[/\\._ -]", text)
+    )
 
 
 def _is_json(text: str) -> bool:
@@ -191,11 +224,13 @@ def _named_values(word: str, script: bool) -> Iterator[Span]:
             continue
         start = _after_scheme(word, at)
         # A reference to a variable, a further flag and a test's `file::name` hold no secret.
-        if re.match(r"\$[{(]?[A-Z_]{2}|--|:|//|\{secret\.", word[start : start + 8]):
+        if re.match(r"\$[{(]?[A-Z_]{2}|:|//|\{secret\.", word[start : start + 8]):
+            continue
+        if word.startswith("--", start) and _is_flag(word[start : start + 256].split()[0]):
             continue
         stop = re.compile(_end_of_value(found, script)).search(word, start)
         at = stop.start() if stop else len(word)
-        if not _FILE.fullmatch(word, start, at) and not SWITCH.fullmatch(word, start, at):
+        if not _is_file(found["name"], word[start:at]) and not SWITCH.fullmatch(word, start, at):
             yield Span(start, at, found["name"])
 
 
