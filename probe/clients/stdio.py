@@ -3,6 +3,7 @@
 import json
 import os
 import queue
+import re
 import time
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import Future
@@ -25,6 +26,8 @@ SECOND_CHANCE = 5.0
 #: The same after a parse error, which a well-formed notification hardly ever gets.
 BRIEF_CHANCE = 1.0
 PARSE_ERROR = -32700
+#: `jsonrpc` as a key: in JSON, or as Python and Node print an object.
+_JSONRPC_KEY = re.compile(rb"""["']jsonrpc\\?["']\s*:|jsonrpc(: ?|=)["']2\.0""")
 
 
 class StdioSession(Session):
@@ -208,4 +211,5 @@ def _resembles_reply(line: bytes, value: Any = None) -> bool:
     """Whether a line that is no JSON-RPC message was meant as a reply, and not as a log line."""
     if isinstance(value, dict):
         return "id" in value and value.keys() - {"id"} in ({"result"}, {"error"})
-    return b"jsonrpc" in line and b'"method"' not in line and b"'method'" not in line
+    has_key = _JSONRPC_KEY.search(line) is not None
+    return has_key and b'"method"' not in line and b"'method'" not in line
