@@ -134,19 +134,20 @@ class Keyboard:
             return False
         real, own = termios.tcgetattr(self._source), self._own_modes()
         keys = os.read(self._source, 4096)
-        if own[LOCAL_FLAGS] & termios.ISIG and own[CHARACTERS][termios.VINTR] in keys:
+        interrupt = self._control_key(termios.VINTR)
+        if own[LOCAL_FLAGS] & termios.ISIG and interrupt and interrupt in keys:
             os.killpg(os.getpgrp(), signal.SIGINT)
         else:
             self._unsent += keys
             if is_cooked(real) and real[LOCAL_FLAGS] & own[LOCAL_FLAGS] & termios.ECHO:
                 self._echoed += keys
             if is_cooked(real) and not keys.endswith((b"\n", b"\r")):  # Ctrl-D ended this read.
-                self._unsent += own[CHARACTERS][termios.VEOF]
+                self._unsent += self._control_key(termios.VEOF)
         return bool(keys)
 
     def _send(self) -> None:
         if self._ended and not self._unsent and self._stand_in.has_reader():
-            self._unsent = self._own_modes()[CHARACTERS][termios.VEOF]
+            self._unsent = self._control_key(termios.VEOF)
         if self._unsent:
             self._unsent = self._unsent[os.write(self._stand_in.master, self._unsent) :]
 
@@ -155,6 +156,11 @@ class Keyboard:
 
     def _own_modes(self) -> Modes:
         return termios.tcgetattr(self._stand_in.slave)
+
+    def _control_key(self, role: int) -> bytes:
+        """The stand-in's key for this role; b"" if it has none, as after `stty intr undef`."""
+        key: bytes = self._own_modes()[CHARACTERS][role]
+        return b"" if key[0] == os.fpathconf(self._stand_in.slave, "PC_VDISABLE") else key
 
     def _line_is_for_command(self) -> bool:
         """Whether a line has lain unread for a tick, and the command may be polling for it."""
