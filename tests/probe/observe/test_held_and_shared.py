@@ -39,7 +39,7 @@ for path, text in ((a, "A"), (b, "B")):
 libc = ctypes.CDLL(None, use_errno=True)
 for flags in (1, 2):
     failed = libc.renameat2(-100, bytes(a), -100, bytes(b), flags)
-    print(failed and ctypes.get_errno(), a.read_text(), b.read_text())
+    print(failed and ctypes.get_errno(), *(open(path, "r+").read() for path in (a, b)))
 a.unlink(), b.unlink()
 """
 
