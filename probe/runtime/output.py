@@ -74,6 +74,7 @@ class Reader:
         poller.register(descriptor, select.POLLIN)
         chunk: bytes | None = None
         unread: _Unread | None = None
+        warned = False
         while chunk != b"":
             chunk = (
                 _read(descriptor) if poller.poll(PAUSE_MS if scanner.may_flush else None) else None
@@ -86,6 +87,9 @@ class Reader:
                     partial(self._findings.leak, process.name, callbacks.place, secret, times)
                 )
             scanner.leaks.clear()
+            if scanner.incomplete and not warned:
+                warned = True
+                self._post(partial(self._note_incomplete, process, scanner.incomplete))
             process.keep_tail(shown)
             if callbacks.raw and chunk is not None:
                 callbacks.raw(chunk)
@@ -118,6 +122,11 @@ class Reader:
         finally:
             process.relaying.remove(descriptor)
         return True
+
+    def _note_incomplete(self, process: Process, why: str) -> None:
+        if not self._findings.excused("secret_in", process.name):
+            detail = f"its gzip output: {why}"
+            self._findings.report(Fault(Code.SECRET_SCAN_INCOMPLETE, process.name, detail=detail))
 
     def _note_cut(self, process: Process) -> None:
         process.output_cut = True
