@@ -41,7 +41,7 @@ ACCEPTING = {
 _GATHERING = re.compile(r"/(secrets|warden|root|observe|sandbox)/")
 #: In those packages, a call that has one of these names takes or passes on evidence.
 _GATHERING_CALL = re.compile(
-    r"_?(note|remember|sightings|conclude|decide(_binds)?|remove_leftovers|skip|give_up"
+    r"_?(note|remember|sightings|conclude|decide|flush|remove_leftovers|skip|give_up"
     r"|search|hold|contents|leaks|allowed_writes|truncating|removing|unless_unreadable)"
 )
 _EMPTY = {"list": "[]", "set": "set()", "dict": "{}"}

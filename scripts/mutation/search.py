@@ -160,7 +160,7 @@ class Search:
             if not limits:
                 return
             for test, result in self._run(worker, case, limits).items():
-                if way := self._way(test, result):
+                if case.open and (way := self._way(test, result)):
                     self._confirm(worker, case, test, way)
                 if self._left():
                     case.tried.add(test)
@@ -185,6 +185,9 @@ class Search:
     def _way(self, test: str, result: Result) -> str | None:
         if result.outcome == "failed":
             return CRASHED if result.crashed and not self.known[test].crashed else KILLED
+        # The product now lacks what the test needs, such as level `confined`.
+        if (self.known[test].outcome, result.outcome) == ("passed", "skipped"):
+            return CRASHED
         return result.outcome if result.outcome in (CRASHED, TIMED_OUT) else None
 
     def _confirm(self, worker: Worker, case: Case, test: str, way: str) -> None:

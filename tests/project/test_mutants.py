@@ -101,6 +101,9 @@ def hanging(value):
         if value:
             raise ValueError
 
+def skipping():
+    raise ValueError
+
 def flaky():
     raise ValueError
 
@@ -147,6 +150,11 @@ def test_hanging():
     with pytest.raises(ValueError):
         guards.hanging(1)
 
+def test_skipping():
+    with contextlib.suppress(ValueError):
+        guards.skipping()
+        pytest.skip("the product lacks something")
+
 def test_flaky():
     with contextlib.suppress(ValueError):
         guards.flaky()
@@ -186,13 +194,14 @@ def test_kills_crashes_hangs_and_survivors_are_told_apart(unprivileged):
         "forked": "killed",
         "problems": "killed",
         "crashing": "CRASHED",
+        "skipping": "CRASHED",
         "hanging": "TIMED OUT",
         "flaky": "UNDECIDED",
         "unreached": "SURVIVED",
         "unasserted": "SURVIVED",
     }, done
     assert done.status == 1
-    assert "2 killed, 1 crashed, 1 timed out, 1 undecided, 2 survived" in done.stdout
+    assert "2 killed, 2 crashed, 1 timed out, 1 undecided, 2 survived" in done.stdout
     assert not (unprivileged.outside / "mark").exists() and not (project / "ran").exists()
 
 

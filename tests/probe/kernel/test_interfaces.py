@@ -6,6 +6,7 @@ import mmap
 import os
 import socket
 import struct
+import sys
 from unittest.mock import MagicMock, Mock
 
 import pytest
@@ -13,7 +14,9 @@ import pytest
 from probe.kernel import procfs, sockets
 from tests.support.namespace import loopback_only
 
-pytestmark = pytest.mark.confined
+pytestmark = pytest.mark.skipif(
+    (sys.platform, os.uname().machine) != ("linux", "x86_64"), reason="needs Linux on x86_64"
+)
 
 
 def test_a_refused_call_raises():
@@ -50,6 +53,24 @@ def test_a_job_keeps_only_the_everyday_capabilities_and_can_gain_none(world):
     job = world.spawn(["cat"], stdin=-1, preexec_fn=privileges.renounce)
     assert held(job.pid) == held(os.getpid()) & 0b100_1111_1011
     assert procfs.field(f"/proc/{job.pid}/status", "NoNewPrivs") == ["1"]
+
+
+ATTRIBUTES = """
+import ctypes, os
+from probe.kernel import privileges
+privileges.set_dumpable(False)
+print(ctypes.CDLL(None).prctl(3, 0, 0, 0, 0), privileges.adopt_orphans())  # PR_GET_DUMPABLE
+if not os.fork():
+    os.fork()
+    os._exit(0)
+os.wait()
+os.wait()
+"""
+
+
+def test_a_process_can_hide_its_memory_and_adopt_orphans(world):
+    outcome = world.finish(world.spawn([sys.executable, "-c", ATTRIBUTES]))
+    assert (outcome.status, outcome.stdout) == (0, "0 True\n"), outcome
 
 
 def test_only_an_unknown_flag_makes_the_filter_be_installed_without_it(monkeypatch):

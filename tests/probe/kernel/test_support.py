@@ -6,15 +6,9 @@ from types import SimpleNamespace
 import pytest
 
 from probe.kernel.support import obstacle
+from tests.probe.observe.rig import failing
 
 pytestmark = pytest.mark.confined
-
-
-def failing(number):
-    def fail(*_):
-        raise OSError(number, "refused")
-
-    return fail
 
 
 @pytest.mark.parametrize(

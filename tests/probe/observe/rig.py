@@ -13,6 +13,7 @@ from contextlib import ExitStack, suppress
 from unittest.mock import Mock
 
 from probe.root import layout
+from probe.rules.paths import PathRules
 from probe.warden.jobs import Jobs
 from probe.warden.keeper import Streams
 from probe.warden.messages import Seen, Used
@@ -35,13 +36,14 @@ def error_of(function, *arguments, **keywords):
     return 0
 
 
+def failing(number):
+    """A stand-in for a function, which fails with this errno."""
+    return Mock(side_effect=OSError(number, os.strerror(number)))
+
+
 def unreadable(monkeypatch):
     """Have every process hide its memory. A real one could not hide it from root."""
-
-    def read(*_):
-        raise OSError(errno.EPERM, "hidden")
-
-    monkeypatch.setattr("probe.kernel.memory.read", read)
+    monkeypatch.setattr("probe.kernel.memory.read", failing(errno.EPERM))
     monkeypatch.setattr("probe.kernel.memory.peek_path", lambda *_: b"")
 
 
@@ -55,22 +57,22 @@ class Rig:
 
     def confine(self, secret=None, permits=(), **rules):
         """Call it before `run`, for other path rules than the default. The gate is open."""
-        from probe.observe.observer import Observer
-        from probe.observe.paths import PathRules
-        from probe.sandbox.confinement import Confinement
+        from probe.sandbox.sandbox import Sandbox
 
         rules = PathRules(str(self.root), track_secrets=bool(secret), **rules)
-        self.jobs.confinement = Confinement(rules, [os.getpid()])
-        self.observer = self.jobs.observer = Observer(rules, lambda *_: None)
-        self._undo.callback(os.close, self.jobs.confinement.ruleset)
+        sandbox = self.jobs.sandbox = Sandbox(rules, [os.getpid()], lambda *_: None)
+        self._undo.callback(os.close, sandbox.confinement.ruleset)
+        os.close(sandbox._observer.files.shm._folder)  # No canary runs under this first observer.
+        sandbox.trust()
+        self.observer = sandbox._observer
         self._undo.callback(os.close, self.observer.files.shm._folder)
-        self.observer.network.gate_open, self.observer.network.permits = True, permits
+        sandbox.open_gate(permits)
         if secret:
-            self.observer.contents.leaks.track("key", secret)
+            sandbox.track("key", secret)
 
     def run(self, function):
         """Run `function` in the root's `work`. It must not raise. Returns the codes seen so far."""
-        if not self.jobs.observer:
+        if not self.jobs.sandbox:
             self.confine()
 
         def body():

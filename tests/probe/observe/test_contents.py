@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.probe.observe.rig import error_of, libc, unreadable
+from tests.probe.observe.rig import error_of, failing, libc, unreadable
 
 pytestmark = pytest.mark.confined
 
@@ -59,7 +59,9 @@ def test_only_paths_under_an_allowance_are_noted_for_the_final_scan(rig, world):
         for path in ("../work/inside", os.devnull, rig.outside / "file"):
             Path(path).write_text("x")
         (rig.outside / "folder").mkdir()
+        assert error_of(open, rig.outside / "theirs", "x") == errno.EEXIST
 
+    (rig.outside / "theirs").touch()
     rig.confine(TOKEN, writable=((str(world.path), 0),))
     assert rig.run(write) == []
     noted = rig.observer.contents.allowed_writes.paths
@@ -80,9 +82,6 @@ def test_a_removed_file_that_cannot_be_unpacked_is_said_not_to_be_searched(rig):
 
 @pytest.mark.parametrize("leases", [True, False])
 def test_a_nameless_file_is_held_until_it_is_closed_and_no_longer(rig, monkeypatch, leases):
-    def refuse(*_):
-        raise OSError(errno.EINVAL, "this file system has no leases")
-
     def work():
         kept = nameless("kept")
         for _ in range(3):
@@ -91,7 +90,7 @@ def test_a_nameless_file_is_held_until_it_is_closed_and_no_longer(rig, monkeypat
 
     monkeypatch.setattr("probe.observe.leaks.MAX_HELD", 2)
     if not leases:
-        monkeypatch.setattr("fcntl.fcntl", refuse)
+        monkeypatch.setattr("fcntl.fcntl", failing(errno.EINVAL))
     rig.confine(TOKEN)
     assert rig.run(work) == TRANSIENT
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.probe.observe.rig import error_of, syscall, unreadable
+from tests.probe.observe.rig import error_of, failing, syscall, unreadable
 
 pytestmark = pytest.mark.confined
 
@@ -25,6 +25,7 @@ def test_a_malformed_call_keeps_its_error_and_is_no_finding(rig):
         assert syscall(FCHMOD, 999, 0o700) == errno.EBADF
         assert syscall(CHMOD, None, 0o700) == errno.EFAULT
         assert syscall(CHMOD, b"", 0o700) == errno.ENOENT
+        assert syscall(MKDIR, None, 0o700)
         assert syscall(MKDIR, 1, 0o700) == errno.EFAULT
         assert syscall(MKDIR, b"d/" * 3000, 0o700) == errno.ENAMETOOLONG
 
@@ -40,10 +41,7 @@ def test_a_call_that_cannot_be_read_is_denied_and_the_evidence_is_missing(rig, m
 
 
 def test_a_working_folder_that_cannot_be_read_is_not_guessed(rig, monkeypatch):
-    def closed(_):
-        raise OSError(errno.EACCES, "closed")
-
-    monkeypatch.setattr(os, "readlink", closed)
+    monkeypatch.setattr(os, "readlink", failing(errno.EACCES))
     assert rig.run(lambda: error_of(os.mkdir, "d")) == ["EVIDENCE_UNAVAILABLE"]
 
 
@@ -57,9 +55,10 @@ def test_an_outside_file_is_judged_through_its_descriptor(rig):
     assert rig.run(calls) == ["OUTSIDE_WRITE"] * 2
 
 
-def test_the_mode_of_an_outside_pipe_is_guarded_like_a_files(rig):
+def test_an_outside_pipe_has_a_mode_to_guard_but_no_file_system_flags(rig):
     def call():
         pipe = os.open(rig.outside / "pipe", os.O_RDONLY | os.O_NONBLOCK)
+        assert error_of(fcntl.ioctl, pipe, FS_IOC_SETFLAGS, bytes(8)) == errno.ENOTTY
         assert error_of(os.fchmod, pipe, 0o777) == errno.EACCES
 
     os.mkfifo(rig.outside / "pipe")
@@ -105,6 +104,14 @@ def test_the_memory_of_the_keeper_is_closed_without_a_finding(rig):
     assert rig.run(calls) == []
 
 
+def test_its_own_memory_is_refused_without_a_finding_if_its_user_may_not_open_it(rig, monkeypatch):
+    def call():
+        assert error_of(open, "/proc/self/mem", "r+b") == errno.EPERM
+
+    monkeypatch.setattr("probe.observe.call.Call.as_caller", failing(errno.EPERM))
+    assert rig.run(call) == []
+
+
 def test_the_callers_terminal_is_replaced_or_refused(rig, world):
     def calls():
         os.write(os.open(rig.outside / "replaced", os.O_WRONLY), b"shown")
@@ -115,7 +122,7 @@ def test_the_callers_terminal_is_replaced_or_refused(rig, world):
     rig.confine(writable=((str(rig.outside), 0),))
     for name, other in {"replaced": str(stand_in), "gone": f"{stand_in}2", "refused": None}.items():
         (rig.outside / name).touch()
-        rig.observer.stand_ins[f"{rig.outside}/{name}"] = other
+        rig.jobs.sandbox.replace_terminals({f"{rig.outside}/{name}": other})
     assert rig.run(calls) == ["OUTSIDE_WRITE"]
     assert (stand_in.read_text(), (rig.outside / "replaced").read_text()) == ("shown", "")
 
@@ -146,9 +153,10 @@ def test_a_neighbours_shared_memory_is_not_mistaken_for_the_runs(rig):
         assert error_of(os.open, "folder", NEW) == errno.EEXIST
         assert error_of(os.rename, "mine", rig.outside / "moved")
         assert error_of(os.open, "theirs", os.O_RDWR | os.O_NOFOLLOW) == errno.EACCES
+        assert error_of(os.open, "plain", os.O_RDWR | os.O_CREAT) == errno.EACCES
         assert error_of(os.rename, "theirs", "taken") == errno.EACCES
 
     Path("/dev/shm/theirs").touch()
     Path("/dev/shm/folder").mkdir()
-    assert rig.run(calls) == ["OUTSIDE_WRITE"] * 2
+    assert rig.run(calls) == ["OUTSIDE_WRITE"] * 3
     assert rig.observer.files.shm.names() == ["mine"]

@@ -7,7 +7,7 @@ import struct
 
 import pytest
 
-from tests.probe.observe.rig import libc, syscall
+from tests.probe.observe.rig import failing, libc, syscall
 
 pytestmark = [pytest.mark.confined, pytest.mark.namespace]
 
@@ -33,13 +33,23 @@ def test_a_missing_or_impossible_object_gives_its_error(rig, name):
     assert rig.run(calls) == []
 
 
+def test_what_the_observer_fails_to_make_is_not_left_to_the_child(rig, name, monkeypatch):
+    def calls():
+        assert syscall(SHMGET, 0, 4096, 0o600) == errno.ENOMEM
+        assert syscall(MQ_OPEN, name, CREATE, 0o600, None) == errno.EMFILE
+
+    monkeypatch.setattr("probe.kernel.ipc.get", failing(errno.ENOMEM))
+    monkeypatch.setattr("probe.kernel.ipc.open_queue", failing(errno.EMFILE))
+    assert rig.run(calls) == []
+
+
 def test_a_queue_gets_its_attributes_and_can_be_opened_again(rig, name):
     def calls():
         queue = libc.mq_open(b"/" + name, CREATE, 0o600, struct.pack("8l", 0, 2, 16, *[0] * 5))
         assert libc.mq_getattr(queue, told := ctypes.create_string_buffer(64)) == 0
         assert struct.unpack_from("3l", told) == (0, 2, 16)
         assert syscall(MQ_OPEN, name, CREATE, 0o600, None) == 0
-        assert syscall(MQ_OPEN, name, os.O_RDWR, 0, None) == 0
+        assert syscall(MQ_OPEN, name, os.O_RDWR, 0, 1) == 0  # Only O_CREAT reads attributes.
         assert syscall(MQ_OPEN, name, CREATE | os.O_EXCL, 0o600, None) == errno.EEXIST
 
     assert rig.run(calls) == LEFT

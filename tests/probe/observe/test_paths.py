@@ -177,3 +177,11 @@ def test_a_move_is_futile_exactly_when_the_kernel_refuses_it(tmp_path, call):
 def test_an_unnamed_file_needs_only_its_folder():
     assert paths.futile_open(Target("/x", "folder"), os.O_WRONLY, True) is None
     assert paths.futile_open(Target("/x", "missing"), os.O_WRONLY, True) == errno.ENOENT
+
+
+def test_a_futile_call_still_shows_a_protected_twin_and_uses_its_allowance():
+    absent = Target("/srv/quiet/absent/x", "unreachable")
+    twin = Verdict(code="PROTECTED_IN_OWN_HOME")
+    assert paths.when_futile(RULES, twin, errno.ENOENT, absent, creates=False) == twin
+    tolerated = paths.when_futile(RULES, change(absent.path), errno.ENOENT, absent, creates=True)
+    assert tolerated == Verdict(errno.ENOENT, allowance=1)

@@ -1,21 +1,24 @@
 """Which sockets count as the run's own. Every address is the test's, in the session's namespace."""
 
+import ctypes
 import errno
 import os
 import socket
 import struct
+from pathlib import Path
 from socket import AF_INET, AF_UNIX, MSG_FASTOPEN, SOCK_DGRAM
 
 import pytest
 
 from probe.observe.addresses import Permit
-from tests.probe.observe.rig import error_of, syscall
+from probe.observe.paths import Target
+from tests.probe.observe.rig import error_of, failing, syscall
 from tests.support.namespace import REMOTE
 from tests.support.witness import Witness
 
 pytestmark = [pytest.mark.confined, pytest.mark.namespace]
 
-CONNECT, BIND = 42, 49
+CONNECT, BIND, SENDMMSG = 42, 49, 307
 DENIED = ["NETWORK_DENIED"]
 LOOPBACK = "127.0.0.1"
 
@@ -28,6 +31,20 @@ def unix(kind=socket.SOCK_STREAM):
     return socket.socket(AF_UNIX, kind)
 
 
+def sockaddr(host, port):
+    return struct.pack("H", AF_INET) + struct.pack("!H4s8x", port, socket.inet_aton(host))
+
+
+def send_batch(sender, *ports):
+    """The errno of one call with an empty datagram for each loopback port. 0 is the peer's."""
+    names = [ctypes.create_string_buffer(sockaddr(LOOPBACK, port)) for port in ports]
+    headers = b"".join(
+        struct.pack("QI52x", ctypes.addressof(name), 16 if port else 0)
+        for name, port in zip(names, ports, strict=True)
+    )
+    return syscall(SENDMMSG, sender.fileno(), ctypes.create_string_buffer(headers), len(ports), 0)
+
+
 @pytest.fixture
 def port():
     """One that nobody holds."""
@@ -37,8 +54,7 @@ def port():
 
 def test_a_malformed_call_keeps_its_error_and_is_no_finding(rig, port):
     def calls():
-        name = struct.pack("H", AF_INET) + struct.pack("!H4s8x", port, socket.inet_aton(REMOTE))
-        ours = socket.socket()
+        name, ours = sockaddr(REMOTE, port), socket.socket()
         assert syscall(CONNECT, 999, name, 16) == errno.EBADF
         assert syscall(CONNECT, os.pipe()[0], name, 16) == errno.ENOTSOCK
         assert syscall(CONNECT, ours.fileno(), name, 8) == errno.EINVAL
@@ -166,13 +182,10 @@ def test_an_early_client_is_not_let_through_by_a_bind_that_is_denied(rig, port):
 
 
 def test_an_early_client_goes_nowhere_if_it_cannot_be_diverted(rig, port, monkeypatch):
-    def exhausted(*_):
-        raise OSError(errno.EMFILE, "no descriptor is left")
-
     def call():
         assert udp().connect_ex((LOOPBACK, port)) == errno.EMFILE
 
-    monkeypatch.setattr("probe.observe.datagrams.Datagrams._dead_end", exhausted)
+    monkeypatch.setattr("probe.observe.datagrams.Datagrams._dead_end", failing(errno.EMFILE))
     assert rig.run(call) == []
 
 
@@ -210,3 +223,74 @@ def test_a_send_to_a_tolerated_address_stays_denied(rig):
     rig.confine(permits=[Permit("attempt", "localhost", 0)])
     with Witness(kind=SOCK_DGRAM) as stranger:
         assert (rig.run(call), rig.used, stranger.count) == ([], [0], 0)
+
+
+def test_a_send_off_loopback_is_no_route_check(rig):
+    with Witness((REMOTE, 0), SOCK_DGRAM) as stranger:
+        assert rig.run(lambda: error_of(udp().sendto, b"x", (REMOTE, stranger.port))) == DENIED
+
+
+def test_a_batch_is_sent_only_if_the_run_holds_every_port(rig, port):
+    def calls():
+        server, client = udp(), udp()
+        server.bind((LOOPBACK, port))
+        client.connect((LOOPBACK, port))
+        assert send_batch(client, 0, port) == 0
+        assert send_batch(client, port, 9) == errno.ECONNREFUSED
+
+    assert rig.run(calls) == []
+
+
+def test_a_socket_file_that_appears_after_the_look_is_not_reached(rig, monkeypatch):
+    name = f"{rig.outside}/s"
+    monkeypatch.setattr("probe.observe.sockaddr.resolve", lambda *_: Target(name, "missing"))
+    with Witness(name) as stranger:
+        assert (rig.run(lambda: unix().connect_ex(name)), stranger.count) == ([], 0)
+
+
+def test_a_client_whose_random_port_is_taken_may_go_on(rig, port):
+    def calls():
+        server, client = udp(), udp()
+        server.bind((LOOPBACK, port))
+        assert error_of(client.bind, ("", port)) == errno.EADDRINUSE
+        client.connect((LOOPBACK, port))
+
+    assert rig.run(calls) == []
+
+
+def test_a_loopback_socket_of_another_protocol_may_try_to_listen(rig, port):
+    def calls():
+        server = udp()
+        server.bind((LOOPBACK, port))
+        assert error_of(server.listen) == errno.EOPNOTSUPP
+
+    assert rig.run(calls) == []
+
+
+@pytest.fixture
+def ping():
+    """Makes echo sockets, which the session's own network namespace is told to permit."""
+    Path("/proc/sys/net/ipv4/ping_group_range").write_text(f"{os.getgid()} {os.getgid()}")
+    return lambda: socket.socket(AF_INET, SOCK_DGRAM, socket.IPPROTO_ICMP)
+
+
+def test_an_echo_is_answered_on_loopback_alone(rig, ping):
+    def calls():
+        asker, request = ping(), bytes([8, *[0] * 7])
+        asker.sendto(request, (LOOPBACK, 0))
+        assert asker.recv(8)[0] == 0
+        assert asker.connect_ex((REMOTE, 0)) == errno.ENETUNREACH
+        assert error_of(asker.sendto, request, (REMOTE, 0)) == errno.EACCES
+
+    assert rig.run(calls) == DENIED
+
+
+def test_an_echo_socket_is_neither_a_udp_server_nor_a_udp_client(rig, ping, port):
+    def calls():
+        client = udp()
+        client.connect((LOOPBACK, port))
+        ping().bind((LOOPBACK, port))
+        assert client.getpeername() != (LOOPBACK, port)
+        assert error_of(ping().bind, ("", port)) == errno.EACCES
+
+    assert rig.run(calls) == DENIED

@@ -22,7 +22,7 @@ def test_a_root_that_cannot_be_made(world):
 @pytest.mark.confined
 def test_rules_that_landlock_refuses(world):
     rules = PathRules(f"{world.tmp}/root", writable=((f"{world.outside}/gone", 0),))
-    assert "Landlock refused" in str(warden_of(rules.root)._answer(Prepare(tuple(rules)), []))
+    assert "Landlock refused" in str(warden_of(rules.root)._answer(Prepare(rules), []))
 
 
 @pytest.mark.parametrize(
