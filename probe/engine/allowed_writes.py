@@ -22,7 +22,7 @@ def search(run: Run) -> None:
     check = partial(check_time, run.waiting)
     deadline = time.monotonic() + max(UNPACKING_SECONDS, run.options.timeout or 0)
     for top, written in run.processes.totals.written.items():
-        for path in _tree(top) if written.whole_tree else [top]:
+        for path in _tree(top, partial(_report_unreadable, run)) if written.whole_tree else [top]:
             if run.waiting.loop.signal:
                 return
             try:
@@ -32,13 +32,14 @@ def search(run: Run) -> None:
             except OSError as error:
                 if error.errno == errno.ETIMEDOUT:
                     raise
-                _report(run, path, Scanned(set(), f"it could not be read ({error.strerror})"))
+                _report_unreadable(run, path, error)
 
 
-def _tree(top: str) -> Iterator[str]:
+def _tree(top: str, unlisted: Callable[[str, OSError], None]) -> Iterator[str]:
+    """`top` and all under it. `unlisted` gets each folder that cannot be listed."""
     yield top
-    if not os.path.islink(top):
-        for folder, folders, files in os.walk(top):
+    if os.path.isdir(top) and not os.path.islink(top):
+        for folder, folders, files in os.walk(top, onerror=lambda e: unlisted(e.filename, e)):
             yield from (f"{folder}/{name}" for name in (*folders, *files))
 
 
@@ -59,6 +60,10 @@ def _scan(
     finally:
         os.close(descriptor)
     return scanned._replace(secrets=scanned.secrets | in_names)
+
+
+def _report_unreadable(run: Run, path: str, error: OSError) -> None:
+    _report(run, path, Scanned(set(), f"it could not be read ({error.strerror})"))
 
 
 def _report(run: Run, path: str, scanned: Scanned) -> None:

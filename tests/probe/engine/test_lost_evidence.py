@@ -5,6 +5,7 @@ import socket
 import psutil
 import pytest
 
+from tests.probe.genesis import altered
 from tests.support.plans import acting, allow, child, python, step
 from tests.support.world import eventually
 
@@ -123,3 +124,34 @@ except PermissionError: pass
 else: exit(1)
 """
     assert world.run_plan(step(command=python(code))).status == 0
+
+
+def test_a_warden_that_crashes_is_named_as_a_bug(world):
+    runner = "from probe.warden.server import Warden; Warden._open = None"
+    plan = f'version = 1\nname = "t"\n{unobserved(["true"])}'
+    process = altered.start(world, "run", "plan.toml", plan=lambda _: plan, runner=runner)
+    outcome = world.finish(process)
+    assert outcome.error == ("UNEXPECTED_FAILURE", "attestation"), outcome
+    assert "the warden failed with TypeError" in outcome.report
+
+
+@pytest.mark.parametrize(
+    ("error", "code", "advice"),
+    [
+        ("RuntimeError", "UNEXPECTED_FAILURE", ""),
+        ("MemoryError", "EVIDENCE_UNAVAILABLE", "short of memory"),
+        ("OSError(errno.EMFILE, '')", "EVIDENCE_UNAVAILABLE", "short of file descriptors"),
+    ],
+)
+def test_output_whose_reader_fails(world, error, code, advice):
+    runner = f"""
+import errno
+from probe.runtime.output import Reader
+def fail(*_):
+    raise {error}
+Reader._pump = fail
+"""
+    plan = f'version = 1\nname = "t"\n{unobserved(["true"])}'
+    process = altered.start(world, "run", "plan.toml", plan=lambda _: plan, runner=runner)
+    outcome = world.finish(process)
+    assert outcome.codes == {code} and advice in outcome.stderr, outcome

@@ -53,3 +53,11 @@ def test_bootstrap_blocks_a_run_with_no_place_for_its_root(world):
 def test_bootstrap_blocks_a_run_whose_program_is_missing(world, program, path):
     outcome = world.run_plan(plans.step(name="s", command=[program], env={"PATH": path}))
     assert outcome.error == ("EVIDENCE_UNAVAILABLE", "bootstrap"), outcome
+
+
+def test_a_run_does_not_begin_if_its_first_receipt_cannot_be_written(world):
+    """The name is legal, but the longer one of its partial file is not."""
+    receipt, ran = world.out / ("r" * 250), world.outside / "ran"
+    outcome = world.cli("run", "--level", "attested", "--receipt", receipt, "--", "touch", ran)
+    assert outcome.status == 2 and "cannot write the receipt" in outcome.stderr, outcome
+    assert not ran.exists() and list(world.store.glob("*.json")) == []

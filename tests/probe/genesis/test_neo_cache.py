@@ -29,3 +29,18 @@ def test_a_fetch_needs_a_folder_for_the_cache(world):
     world.write("cache", "a file in the folder's place")
     with pytest.raises(Missing, match="cannot be cached"):
         neo.fetch()
+
+
+@pytest.mark.parametrize(
+    ("script", "complaint"),
+    [
+        (f"echo other > neo.mjs-{neo.VERSION}.tgz", "fails the integrity check"),
+        ("exit 0", "failed. Run it to see why"),
+        ("exit 1", "failed. Run it to see why"),
+    ],
+)
+def test_a_fetch_takes_only_the_pinned_tarball(world, script, complaint):
+    world.write("npm", f"#!/bin/sh\n{script}\n").chmod(0o755)
+    with pytest.raises(Missing, match=complaint):
+        neo.fetch()
+    assert list(neo.cache_folder().parent.iterdir()) == []
