@@ -28,8 +28,8 @@ class Response(NamedTuple):
     body: bytes
 
     def scan(self, secrets: Secrets) -> None:
-        scanner = ReplyScanner(secrets)
-        scanner.feed(self.headers + b"\0" + self.body)
+        scanner = ReplyScanner(secrets, self.headers)
+        scanner.feed(self.body)
         scanner.feed(b"")
         scanner.decode(self.body)
 

@@ -13,17 +13,23 @@ _ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
 class Secrets(NamedTuple):
-    """`finder` gives the current finder; `found` takes each found secret's name and count."""
+    """Where a scan gets its secrets, and where it says what it found."""
 
     finder: Callable[[], Finder]
+    #: Takes each found secret's name and count.
     found: Callable[[str, int], object]
+    #: Takes the reason why a gzip reply could not be searched to its end.
+    incomplete: Callable[[str], object]
 
 
 class ReplyScanner:
     """Scans one stream of replies: its bytes, and its JSON, whose escapes can hide a secret."""
 
-    def __init__(self, secrets: Secrets) -> None:
+    def __init__(self, secrets: Secrets, headers: bytes = b"") -> None:
         self._secrets, self._scanner = secrets, Scanner(secrets.finder)
+        self._warned = False
+        if headers:  # Apart from the body, since gzip is known by the start of a stream.
+            ReplyScanner(secrets).feed(headers)
 
     def feed(self, chunk: bytes) -> None:
         """Take the next piece of the stream, or b"" at its end."""
@@ -34,6 +40,9 @@ class ReplyScanner:
         for secret, times in self._scanner.leaks.items():
             self._secrets.found(secret, times)
         self._scanner.leaks.clear()
+        if self._scanner.incomplete and not self._warned:
+            self._warned = True
+            self._secrets.incomplete(self._scanner.incomplete)
 
     def decode(self, data: bytes) -> Any:
         """The value of a JSON text, or None. Reports the secrets that only decoding shows."""

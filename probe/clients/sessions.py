@@ -27,7 +27,10 @@ def secrets_of(run: Run, owner: str) -> Secrets:
     def found(secret: str, times: int) -> None:
         run.waiting.loop.post(partial(run.findings.leak, owner, "result", secret, times))
 
-    return Secrets(lambda: run.tracked.finder, found)
+    def incomplete(why: str) -> None:
+        run.waiting.loop.post(partial(run.findings.unsearched, owner, f"its gzip reply: {why}"))
+
+    return Secrets(lambda: run.tracked.finder, found, incomplete)
 
 
 def server_of(run: Run, gate: OpenGate, name: str, url: str, bearer: str | None) -> "HttpServer":

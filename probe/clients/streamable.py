@@ -124,8 +124,8 @@ class _Body(httpx2.AsyncByteStream):
     """A response's body as the SDK gets it: scanned, recorded, and one message at a time."""
 
     def __init__(self, response: httpx2.Response, secrets: Secrets, exchange: Exchange) -> None:
-        self._response, self._exchange, self._scanner = response, exchange, ReplyScanner(secrets)
-        self._scanner.feed(header_lines(response) + b"\0")
+        self._response, self._exchange = response, exchange
+        self._scanner = ReplyScanner(secrets, header_lines(response))
         self.has_events = response.headers.get("content-type", "").lower().startswith(_EVENTS)
         # The newer protocol has no sessions, and says "no such method" with 404.
         expired = response.status_code == 404 and "mcp-session-id" in response.request.headers

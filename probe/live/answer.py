@@ -37,7 +37,8 @@ def answer(url: str, bearer: str, seconds: float) -> Deliverable:
     from probe.secrets.finder import Finder
 
     finder, leaked = Finder({"bearer": bearer}), list[str]()
-    secrets = Secrets(lambda: finder, lambda name, _: leaked.append(name))
+    # Packed bytes are no MCP reply: they fail the journey, and reach no deliverable.
+    secrets = Secrets(lambda: finder, lambda name, _: leaked.append(name), lambda _: None)
     # An outside client cannot know whose listener it should be, so it has no objection.
     server = HttpServer(url, bearer, lambda: None, secrets)
     try:

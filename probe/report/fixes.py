@@ -72,6 +72,9 @@ class Fixes:
             return self._in_order(cause, [code.next_step], self._tolerate(cause))
         if code in _SECRET_FILES and targets:
             return [self._allow("secret_in", self._secret_files(targets))]
+        is_stream = not any(fault.operation for fault in cause.faults)
+        if code == Code.SECRET_SCAN_INCOMPLETE and cause.child and is_stream:
+            return [self._allow("secret_in", [cause.child])]
         if code in _BY_CHILD and cause.child:
             remedy = [_REMEDIES[code]] if code in _REMEDIES else []
             return [self._allow(_BY_CHILD[code], [cause.child]), *remedy]

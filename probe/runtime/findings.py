@@ -62,6 +62,11 @@ class Findings:
             detail = f"the secret `{secret}` is in its {place}"
             self.report(Fault(Code.SECRET_LEAK, owner, place=place, times=times, detail=detail))
 
+    def unsearched(self, owner: str, detail: str) -> None:
+        """Warn that output or a result of `owner` was searched only in part."""
+        if not self.excused("secret_in", owner):
+            self.report(Fault(Code.SECRET_SCAN_INCOMPLETE, owner, detail=detail))
+
     def excused(self, kind: AllowanceKind, value: str) -> bool:
         """Whether the plan has this allowance, which then counts as used."""
         for allow, record in zip(self._allowances, self._ledger.receipt.allowances, strict=True):

@@ -89,7 +89,8 @@ class Reader:
             scanner.leaks.clear()
             if scanner.incomplete and not warned:
                 warned = True
-                self._post(partial(self._note_incomplete, process, scanner.incomplete))
+                detail = f"its gzip output: {scanner.incomplete}"
+                self._post(partial(self._findings.unsearched, process.name, detail))
             process.keep_tail(shown)
             if callbacks.raw and chunk is not None:
                 callbacks.raw(chunk)
@@ -122,11 +123,6 @@ class Reader:
         finally:
             process.relaying.remove(descriptor)
         return True
-
-    def _note_incomplete(self, process: Process, why: str) -> None:
-        if not self._findings.excused("secret_in", process.name):
-            detail = f"its gzip output: {why}"
-            self._findings.report(Fault(Code.SECRET_SCAN_INCOMPLETE, process.name, detail=detail))
 
     def _note_cut(self, process: Process) -> None:
         process.output_cut = True

@@ -20,7 +20,7 @@ from tests.support.needs import SERVERS
 pytestmark = pytest.mark.namespace
 
 UNRULY = [sys.executable, "-I", "-S", str(SERVERS / "unruly.py")]
-NO_SECRETS = Secrets(lambda: Finder({}), print)
+NO_SECRETS = Secrets(lambda: Finder({}), print, print)
 FRAMINGS = ["stdio", "json", "events"]
 
 

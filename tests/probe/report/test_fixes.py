@@ -44,6 +44,7 @@ CASES = {
     "ipc": ("ipcmk -M 4096", "linger"),
     "signal": ("kill STRANGER; true", "signal"),
     "output": ("printenv TOKEN", "secret_in"),
+    "damaged-output": ("echo a | gzip | head -c -8; head -c 8 /dev/zero", "secret_in"),
     "file": ('printenv TOKEN > ~/"a[1].$$.conf"', "secret_in"),
     "file-name": ("echo > ~/k-$TOKEN", "secret_in"),
     "argument": ("/bin/true $TOKEN", "secret_argument"),

@@ -66,7 +66,7 @@ def test_a_crash_during_a_request_is_the_childs_failure(world):
 
 
 def test_a_secret_in_a_response_is_found_and_masked(world):
-    names = ["body", "cookie", "gzip", "escaped"]
+    names = ["body", "cookie", "gzip", "download", "escaped"]
     steps = [step(name=name, http=f"{URL}/{name}") for name in ["clean", *names]]
     outcome = run(world, *steps, step(name="last", http=f"{URL}/escaped", expect="other"))
     leaks = [f for f in outcome.receipt["findings"] if f["code"] == "SECRET_LEAK"]
@@ -74,6 +74,12 @@ def test_a_secret_in_a_response_is_found_and_masked(world):
         (name, "web", "result") for name in [*names, "last"]
     ]
     assert "u00" not in outcome.report
+
+
+def test_a_download_that_cannot_be_searched_is_a_warning(world):
+    outcome = run(world, step(http=f"{URL}/damaged"))
+    warned = [(found["code"], found["child"]) for found in outcome.receipt["warnings"]]
+    assert (outcome.status, warned) == (0, [("SECRET_SCAN_INCOMPLETE", "web")]), outcome
 
 
 def test_a_redirect_is_not_followed(world, stranger):
@@ -143,7 +149,7 @@ def test_a_port_that_changes_hands_while_we_connect_gets_no_byte(stranger, clien
         assert fetch("GET", url, {"Authorization": "made-up"}, None, objection) == "a stranger's"
     else:
         session = HttpSession(
-            HttpServer(url, "made-up", objection, Secrets(lambda: Finder({}), print))
+            HttpServer(url, "made-up", objection, Secrets(lambda: Finder({}), print, print))
         )
         assert (session.connect(), session.problem) == (False, "a stranger's")
     listener.join()

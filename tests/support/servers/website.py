@@ -31,6 +31,10 @@ class Handler(BaseHTTPRequestHandler):
                 headers = {"Set-Cookie": f"session={TOKEN}"}
             case "/gzip":
                 body, headers = gzip.compress(TOKEN.encode()), {"Content-Encoding": "gzip"}
+            case "/download":
+                body = gzip.compress(TOKEN.encode() * 9)
+            case "/damaged":
+                body = gzip.compress(b"text")[:-8] + bytes(8)
             case "/escaped":
                 body = b'["%s"]' % "".join(f"\\u{ord(c):04x}" for c in TOKEN).encode()
             case "/big":
