@@ -42,6 +42,15 @@ def test_what_the_launch_imposed_is_no_evidence():
         ({}, {"managed_files": ["policy"]}, {"ambient-settings": "gap"}),
         ({}, {"environment": {"A": "2"}}, {"environment": "gap"}),
         ({}, {"tally": Tally(1, 0, [], 0, False)}, {"hook": "unknown"}),
+        ({}, {"altered_files": ["a"]}, {"injected-files": "gap"}),
+        ({}, {"protected_reads": ["a"]}, {"ambient-settings": "gap"}),
+        ({}, {"protected_reads": None}, {"ambient-settings": "unknown"}),
+        ({}, {"prompt_hook_ran": False}, {"hook": "gap"}),
+        ({}, {"tally": Tally(0, 0, [], 1, True)}, {"hook": "gap"}),
+        ({"instructions": "Another."}, {}, {"injected-files": "gap"}),
+        ({"own_credential": False}, {}, {"credential-source": "gap"}),
+        ({"version": "2"}, {}, {"version": "gap"}),
+        ({"mcp_servers_complete": False}, {}, {}),
         ({"mcp_servers": {"a": False}}, {}, {"mcp-servers": "gap"}),
         ({"mcp_servers": {}}, {}, {"mcp-servers": "gap"}),
         ({"mcp_servers": {}, "mcp_servers_complete": False}, {}, {"mcp-servers": "unknown"}),
@@ -50,6 +59,17 @@ def test_what_the_launch_imposed_is_no_evidence():
 )
 def test_one_departure_changes_one_row(said, seen, verdicts):
     assert not_ok(replace(SAID, **said), replace(SEEN, **seen)) == verdicts
+
+
+def test_with_no_context_the_instructions_need_no_record():
+    verdicts = audit(replace(SETUP, context=""), "1", replace(SAID, instructions=None), SEEN)
+    assert verdicts["injected-files"] == ("ok", "")
+
+
+def test_a_gap_shows_both_sides_in_order():
+    verdicts = audit(SETUP, "1", replace(SAID, version="21", plugins={"b", "a"}), SEEN)
+    assert verdicts["version"] == ("gap", "the record has 21, and the plan 1")
+    assert verdicts["plugins"] == ("gap", "the record has ['a', 'b'], and the plan []")
 
 
 def test_a_later_turn_cannot_improve_a_row():
@@ -62,10 +82,19 @@ def test_a_nonce_in_two_turns_of_one_record_is_ambiguous():
     assert refusal.value.code == "NONCE_AMBIGUOUS"
 
 
-def test_the_record_must_be_of_the_thread_that_the_agent_reported():
+@pytest.mark.parametrize(
+    ("recorded", "reported", "earlier", "others", "code"),
+    [
+        ("one", "other", None, [], "THREAD_CHANGED"),
+        (None, None, None, [], "THREAD_CHANGED"),
+        ("one", "one", "other", [], "THREAD_CHANGED"),
+        ("one", "one", None, ["one"], "THREAD_SHARED"),
+    ],
+)
+def test_the_record_must_be_of_the_agents_own_thread(recorded, reported, earlier, others, code):
     with pytest.raises(threads.Refused) as refusal:
-        threads.confirm(Transcript(Path("a"), "one", []), "other", None, [])
-    assert refusal.value.code == "THREAD_CHANGED"
+        threads.confirm(Transcript(Path("a"), recorded, []), reported, earlier, others)
+    assert refusal.value.code == code
 
 
 def test_a_row_with_half_a_surrogate_pair_is_still_read():

@@ -15,7 +15,7 @@ from receipts.errors import InputError
 from tests.probe.agents.rig import EXAMPLES, KEY, script, turn
 from tests.support.namespace import REMOTE
 from tests.support.needs import TOP
-from tests.support.plans import child, python, step, table
+from tests.support.plans import allow, child, python, step, table
 
 MODEL, SECRET = script(["ls"]), table("[secrets.key]", from_env="REAL_KEY")
 IDLE = step(command=["true"])
@@ -57,6 +57,10 @@ def relay(**keys):
         (one(tools={"commands": [" "]}), "first words"),
         (one(tools={"commands": ["ls && ls"]}), "first words"),
         (one(tools={"commands": ["git *"]}), "first words"),
+        (one(tools={"commands": ["ls {root}/a"]}), "first words"),
+        (one(tools={"commands": ["ls '{root}'"]}), "first words"),
+        (one(tools={"commands": ["'git'*"]}), "first words"),
+        (SECRET + one(cwd="{secret.key}"), "`cwd` cannot use {secret.key}"),
         (one(attach=["coder"]), "`attach` names 'coder'"),
         (one(attach=["a.b"]) + child('"a.b"', ["x"], mcp="stdio"), "only letters"),
         (
@@ -72,9 +76,15 @@ def relay(**keys):
         (one() + turn("nobody"), "`turn` names 'nobody'"),
         (one() + turn(calls={}), "empty `calls`"),
         (one() + step(command=["x"], prompt="x"), "need `turn`"),
+        (one() + step(command=["x"], calls={"denied": 0}), "need `turn`"),
         (SECRET + one() + step(turn="coder", prompt="{secret.key}"), "cannot use {secret.key}"),
         (script([{"say": "a", "shell": "b"}]) + IDLE, "exactly one of `say`"),
         (script([{"say": "a"}, "ls"]) + IDLE, "last move"),
+        (script([{"say": "a", "input": {"b": 1}}]) + IDLE, "exactly one of `say`"),
+        (SECRET + script(["echo {secret.key}"]) + IDLE, "`script` cannot use {secret.key}"),
+        (upstream("http://localhost:1/{secret.key}") + IDLE, "cannot use {secret.key}"),
+        *((upstream(url) + IDLE, "http or https URL") for url in ("http://:1", "http://a:0")),
+        (MODEL + step(name="model", command=["x"]), "name is taken"),
         (MODEL + child("model", ["x"]), "name is taken"),
         (table("[providers.model]") + IDLE, "exactly one of `upstream` and `script`"),
         (table("[providers.model]", upstream="http://localhost:1") + IDLE, "needs `secret`"),
@@ -100,6 +110,12 @@ def relay(**keys):
         ),
         (upstream("http://localhost:1") + step(http="{proxy.model}", bearer="key"), "real key"),
         (relay(reviewer="coder"), "must be two children"),
+        (relay(producer="nobody"), "`relay.producer` names 'nobody'"),
+        (relay(reviewer="nobody"), "`relay.reviewer` names 'nobody'"),
+        (relay() + 'expect = "x"', "`expect` does not go with `relay`"),
+        (relay(phases=[PHASE | {"artifact": "a\nb"}]), "`artifact` needs a path"),
+        (relay(phases=[PHASE | {"artifact": "{root}"}]), "`artifact` cannot use {root}"),
+        (SECRET + relay(phases=[PHASE | {"review": "{secret.key}"}]), "cannot use {secret.key}"),
         (relay(phases=[PHASE, PHASE]), "same `name`"),
         (relay(phases=[PHASE | {"artifact": "../x"}]), "`artifact` needs a path"),
         (
@@ -128,6 +144,7 @@ def test_the_examples_are_valid(world, name):
         ({"context": ["folder"]}, "needs a file"),
         ({"context": ["folder/latin.md"]}, "not UTF-8"),
         ({"plugins": ["folder/latin.md"]}, "needs a folder"),
+        ({"plugins": ["../outside"]}, "needs a folder of files"),
     ],
 )
 def test_material_that_cannot_be_copied_is_bad_input(world, keys, complaint):
@@ -136,6 +153,21 @@ def test_material_that_cannot_be_copied_is_bad_input(world, keys, complaint):
     assert (outcome.status, complaint in outcome.stderr, outcome.receipt) == (2, True, None), (
         outcome
     )
+
+
+def test_a_plugin_folder_that_holds_the_signing_key_is_refused(world):
+    key = world.write("folder/signing.key", "made up")
+    plan = world.write("plan.toml", f'version = 1\nname = "t"\n{one(plugins=["folder"])}')
+    assert features.of(load(plan))
+    with pytest.raises(InputError, match="would copy a key into the root"):
+        features.of(load(plan), [str(key)])
+
+
+def test_at_attested_a_scripted_provider_needs_an_allowance(world):
+    plan = MODEL + step(name="s", command=["true"]) + allow(unobserved="s")
+    outcome = world.run_plan(plan, "--level", "attested")
+    assert outcome.error == ("EVIDENCE_UNAVAILABLE", "bootstrap"), outcome
+    assert "nothing observes model" in outcome.stderr
 
 
 @pytest.mark.confined
@@ -218,7 +250,8 @@ def test_a_key_goes_to_a_childs_port_only_while_that_child_holds_it(world):
     other = child("other", python(serve, "{port.owner}"), ready={"listen": True})
     outcome = world.run_plan(plan + absent + other + client("401 502"), env={"REAL_KEY": KEY})
     assert outcome.status == 0, outcome
-    assert outcome.receipt["agents"]["providers"][0]["forwarded"] == 0
+    (use,) = outcome.receipt["agents"]["providers"]
+    assert (use["forwarded"], use["refused"]) == (0, 2)
 
 
 def test_doctor_compares_each_version_with_the_tested_one(world, monkeypatch):

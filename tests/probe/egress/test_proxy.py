@@ -80,7 +80,7 @@ def test_a_wrong_placeholder_gets_a_local_401(proxy, upstream):
 def test_a_path_cannot_leave_the_upstream(proxy, upstream):
     for path in ("/../x", "/a/%2e%2E/x", "/..;/x", f"{upstream.url}/x", "*"):
         assert ask(proxy, path).status == 400
-    assert upstream.seen == []
+    assert (upstream.seen, proxy.refused) == ([], 5)
 
 
 def test_a_redirect_is_neither_followed_nor_passed_on(proxy, upstream):
