@@ -1,5 +1,6 @@
 """The verdicts that no launcher can provoke from a real program."""
 
+import json
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 from probe.agents import threads
 from probe.agents.audit import Observed, audit, worst
 from probe.agents.tools.toolgate import Tally
+from probe.agents.vendors import claude
 from probe.agents.vendors.adapter import Endpoint, Setup
 from probe.agents.vendors.record import Account, Transcript, parse
 
@@ -95,6 +97,14 @@ def test_the_record_must_be_of_the_agents_own_thread(recorded, reported, earlier
     with pytest.raises(threads.Refused) as refusal:
         threads.confirm(Transcript(Path("a"), recorded, []), reported, earlier, others)
     assert refusal.value.code == code
+
+
+def test_only_a_real_prompt_in_claudes_record_can_hold_the_nonce(world):
+    prompt = {"type": "user", "sessionId": "t", "message": {"content": "real"}}
+    others = [{"type": "assistant"}, {"isSidechain": True}, {"toolUseResult": {}}]
+    rows = [prompt, *(prompt | {"message": {"content": "echo"}} | other for other in others)]
+    world.write("projects/p/t.jsonl", "".join(f"{json.dumps(row)}\n" for row in rows))
+    assert [record.prompts for record in claude.transcripts(world.project)] == [["real"]]
 
 
 def test_a_row_with_half_a_surrogate_pair_is_still_read():

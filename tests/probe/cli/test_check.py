@@ -51,6 +51,11 @@ def test_what_a_run_would_lack_is_a_note(world):
     assert "KEY must have 8" in short and "Zebra" not in short
 
 
+def test_a_variable_with_no_value_is_a_note(world):
+    world.write("plan.toml", HEAD + 'vars = { a = "", b = "x" }\n' + step(command=["true"]))
+    assert "[vars] has no value for a;" in world.cli("check", "plan.toml").stdout
+
+
 @pytest.mark.parametrize(("reason", "noted"), [("...", True), ("TODO", True), ("a helper", False)])
 def test_a_placeholder_as_a_reason_is_a_note(world, reason, noted):
     allowance = table("[[allow]]", linger="step-1", reason=reason)

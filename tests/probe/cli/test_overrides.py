@@ -90,6 +90,9 @@ def test_python_takes_the_same_settings(world):
         (["rehearse", "--var", "app=bigdata"], "takes that from --app"),
         (["run", "pytest", "-q"], "a command goes after `--`"),
         (["run", "true"], "run -- true"),
+        (["run", "--"], "put a command after `--`"),
+        (["run", "PLAN", "--plan-sha256", "abc"], "takes 64 hex digits"),
+        (["run", "PLAN", "--timeout", "0"], "give seconds above 0"),
     ],
 )
 def test_a_wrong_command_line_is_explained_and_an_older_receipt_is_disowned(world, words, said):
