@@ -2,6 +2,7 @@
 
 import errno
 import os
+import signal
 import socket
 from unittest.mock import Mock
 
@@ -9,6 +10,7 @@ import pytest
 
 from probe.warden import keeper, listeners
 from probe.warden.jobs import Jobs
+from probe.warden.keeper import Streams
 from probe.warden.messages import Exited, Messenger, Seen, Spawn
 from tests.probe.observe.rig import error_of
 
@@ -24,9 +26,27 @@ def test_a_program_that_cannot_start_is_not_left_to_the_shell(world, mode, error
         program.touch(mode)
     request = Spawn(0, "job", [str(program)], {}, "/", None, [], None, {})
     jobs = Jobs(Mock(), events.append)
-    jobs.start(0, "job", None, lambda: keeper.execute(request, str(world.tmp)), keeper.Streams({}))
+    jobs.start(0, "job", None, lambda: keeper.execute(request, str(world.tmp)), Streams({}))
     jobs.pump(lambda: not jobs._handlers)
     assert [event.error for event in events if isinstance(event, Exited)] == [error]
+
+
+def test_a_job_that_kills_its_keeper_leaves_no_evidence():
+    def kill_keeper():
+        os.kill(os.getppid(), signal.SIGKILL)
+        return 0
+
+    jobs = Jobs(Mock(), (events := []).append)
+    jobs.start(0, "job", None, kill_keeper, Streams({}))
+    jobs.pump(lambda: not jobs._handlers)
+    assert [event.code for event in events if isinstance(event, Seen)] == ["EVIDENCE_UNAVAILABLE"]
+
+
+@pytest.mark.confined
+@pytest.mark.namespace
+def test_a_verdict_that_was_waiting_is_told_before_the_exit(rig):
+    rig.run(lambda: socket.socket(type=socket.SOCK_DGRAM).bind(("", 45997)))
+    assert [type(e) for e in rig.events if isinstance(e, Seen | Exited)] == [Seen, Exited]
 
 
 @pytest.mark.confined

@@ -74,6 +74,16 @@ def test_a_lease_with_a_wrong_first_line_proves_nothing(world, receipts, root, c
     lease.close()
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="IPC objects are tracked on Linux alone")
+def test_a_lease_holds_what_gc_must_end_and_remove(world):
+    lease = Lease.take(RUN, [world.store / f"1-{RUN}.json"], None)
+    lease.own_ipc("semaphore set", "7")
+    held = lease.holdings()
+    lease.close()
+    assert processes.alive(held.owners) == [os.getpid()]
+    assert [entry[:2] for entry in held.ipc] == [("semaphore set", "7")]
+
+
 def test_a_lease_must_be_a_plain_file(world):
     os.mkfifo(world.store / RUN)
     with pytest.raises(OSError, match="not a plain file"):

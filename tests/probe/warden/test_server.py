@@ -1,12 +1,16 @@
-"""The warden says why it cannot confine a run, and keeps the gate shut after a finding."""
+"""The warden says why it cannot confine a run, guards the gate, and erases only its own root."""
 
+from contextlib import closing
 from unittest.mock import Mock
 
 import pytest
 
-from probe.observe.paths import PathRules
+from probe.root import layout
+from probe.rules.paths import PathRules
 from probe.rules.verdict import Verdict
-from probe.warden.messages import Open, Prepare
+from probe.warden import reclaim
+from probe.warden.lease import Lease
+from probe.warden.messages import Erase, Open, Prepare
 from probe.warden.server import Warden
 from receipts.codes import Code
 
@@ -17,6 +21,18 @@ def warden_of(root):
 
 def test_a_root_that_cannot_be_made(world):
     assert "could not be made" in str(warden_of(world.tmp)._answer(Prepare(None), []))
+
+
+def test_only_the_root_that_it_made_and_noted_is_erased(world):
+    run = "a" * 32
+    root = world.tmp / layout.root_name(run)
+    with closing(Lease.take(run, [world.store / f"1-{run}.json"], str(root))) as lease:
+        warden = Warden(Mock(), lease, str(root))
+        assert warden._answer(Prepare(None), []) is None
+        assert not reclaim.is_foreign(lease.holdings())
+        root.rename(world.outside / "moved")
+        root.mkdir()
+        assert warden._answer(Erase(), []) is False and root.exists()
 
 
 @pytest.mark.confined
