@@ -54,3 +54,8 @@ def test_a_search_that_runs_out_of_time_blocks_the_run(world, file):
     outcome = world.finish(process)
     assert (outcome.status, outcome.error) == (3, ("EVIDENCE_UNAVAILABLE", "termination")), outcome
     assert "the time for scanning ran out" in outcome.stderr
+
+
+def test_a_folder_that_was_moved_out_is_searched_to_its_depth(world):
+    plan = writing(world, 'mkdir -p d/e; printenv T > d/e/a; mv d "$OUT"')
+    assert world.run_plan(plan).codes == {"SECRET_LEAK"}

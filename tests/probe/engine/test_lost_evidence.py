@@ -14,13 +14,19 @@ def unobserved(command):
     return step(name="s", command=command) + allow(unobserved="s")
 
 
+def run_altered(world, runner, command, *flags):
+    """`runner` is code that runs first in the runner."""
+    plan = f'version = 1\nname = "t"\n{unobserved(command)}'
+    words = ["run", "plan.toml", *flags]
+    return world.finish(altered.start(world, *words, plan=lambda _: plan, runner=runner))
+
+
 def test_a_root_that_was_moved_away(world):
     plan = unobserved(["sh", "-c", f'mv "$PROBE_ROOT" {world.outside}/moved'])
     outcome = world.run_plan(plan, "--level", "attested")
     assert (outcome.status, outcome.error) == (3, ("EVIDENCE_UNAVAILABLE", "termination"))
 
 
-@pytest.mark.slow
 def test_output_that_a_stranger_holds_open(world):
     code = f"""
 import socket
@@ -28,7 +34,8 @@ out = socket.socket(socket.AF_UNIX); out.connect("{world.outside}/s")
 socket.send_fds(out, [b"x"], [1])
 """
     with socket.create_server(f"{world.outside}/s", family=socket.AF_UNIX):
-        outcome = world.run_plan(unobserved(python(code)), "--level", "attested")
+        runner = "from probe.engine import cleanup; cleanup.STREAM_PATIENCE = 0"
+        outcome = run_altered(world, runner, python(code), "--level", "attested")
     assert (outcome.status, outcome.error) == (3, ("EVIDENCE_UNAVAILABLE", "termination"))
 
 
@@ -128,9 +135,7 @@ else: exit(1)
 
 def test_a_warden_that_crashes_is_named_as_a_bug(world):
     runner = "from probe.warden.server import Warden; Warden._open = None"
-    plan = f'version = 1\nname = "t"\n{unobserved(["true"])}'
-    process = altered.start(world, "run", "plan.toml", plan=lambda _: plan, runner=runner)
-    outcome = world.finish(process)
+    outcome = run_altered(world, runner, ["true"])
     assert outcome.error == ("UNEXPECTED_FAILURE", "attestation"), outcome
     assert "the warden failed with TypeError" in outcome.report
 
@@ -151,7 +156,5 @@ def fail(*_):
     raise {error}
 Reader._pump = fail
 """
-    plan = f'version = 1\nname = "t"\n{unobserved(["true"])}'
-    process = altered.start(world, "run", "plan.toml", plan=lambda _: plan, runner=runner)
-    outcome = world.finish(process)
+    outcome = run_altered(world, runner, ["true"])
     assert outcome.codes == {code} and advice in outcome.stderr, outcome

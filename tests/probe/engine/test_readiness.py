@@ -143,3 +143,22 @@ def test_one_childs_listener_does_not_stand_in_for_anothers(world, stranger):
     outcome = world.run_plan(plan)
     assert outcome.error == NOT_READY, outcome
     assert outcome.receipt["findings"][0]["child"] == "s"
+
+
+def test_a_page_is_asked_for_again_only_while_the_child_holds_its_port(world, stranger):
+    code = "import signal, socket, sys\n"
+    code += "server = socket.create_server(('127.0.0.1', int(sys.argv[1])))\n"
+    code += "caller, _ = server.accept(); server.close(); caller.close()\n"
+    code += "open('port-' + sys.argv[1], 'w'); signal.pause()"
+    tables = child("s", python(code, "{port.s}"), ready={"http": URL})
+    process = world.start("run", world.write("plan.toml", f'version = 1\nname = "t"\n{tables}'))
+    [told] = eventually(lambda: list(world.tmp.glob("gp-*/work/port-*")))
+    stranger.listen(int(told.name.removeprefix("port-")))
+    outcome = world.finish(process)
+    assert outcome.error == NOT_READY and "another program listens" in outcome.report, outcome
+    assert stranger.heard() is None
+
+
+def test_a_page_on_no_valid_port_is_not_waited_for(world):
+    outcome = world.run_plan(child("s", acting("stay"), ready={"http": "http://127.0.0.1:99999/"}))
+    assert outcome.error == NOT_READY and "no loopback address" in outcome.report, outcome
