@@ -78,10 +78,11 @@ def test_a_later_turn_cannot_improve_a_row():
     assert [worst("unknown", other) for other in ("ok", "gap")] == ["unknown", "gap"]
 
 
-def test_a_nonce_in_two_turns_of_one_record_is_ambiguous():
+@pytest.mark.parametrize(("turns", "code"), [(0, "NONCE_MISSING"), (2, "NONCE_AMBIGUOUS")])
+def test_a_nonce_must_be_in_one_turn_of_a_record(turns, code):
     with pytest.raises(threads.Refused) as refusal:
-        threads.locate("n", [Transcript(Path("a"), "t", ["n", "n"])])
-    assert refusal.value.code == "NONCE_AMBIGUOUS"
+        threads.locate("n", [Transcript(Path("a"), "t", ["n"] * turns)])
+    assert refusal.value.code == code
 
 
 @pytest.mark.parametrize(

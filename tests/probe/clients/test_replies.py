@@ -1,12 +1,13 @@
 """Which message is the answer, and which secrets a reply holds."""
 
+import gzip
 import json
 
 import pytest
 
 from probe.clients.exchange import Exchange
 from probe.clients.http import fetch
-from probe.clients.replies import ReplyScanner, Secrets
+from probe.clients.replies import ReplyScanner, Secrets, decode
 from probe.clients.streamable import HttpServer, HttpSession
 from probe.secrets.finder import Finder
 
@@ -37,7 +38,7 @@ def test_only_a_reply_with_the_requests_id_answers_it_and_only_once(message, ans
 @pytest.mark.parametrize("shape", ["@", {"a": [1, "@"]}, {"@": None}])
 def test_a_secret_behind_the_escapes_of_json_is_found_once(shape):
     found = []
-    secrets = Secrets(lambda: Finder({"key": SECRET}), lambda *leak: found.append(leak))
+    secrets = Secrets(lambda: Finder({"key": SECRET}), lambda *leak: found.append(leak), print)
     scanner, text = ReplyScanner(secrets), json.dumps(shape).replace("@", ESCAPED).encode()
     scanner.feed(text)
     scanner.feed(b"")
@@ -45,10 +46,34 @@ def test_a_secret_behind_the_escapes_of_json_is_found_once(shape):
     assert found == [("key", 1)]
 
 
+def test_a_secret_in_a_header_or_at_the_very_end_is_found():
+    found = []
+    secrets = Secrets(lambda: Finder({"key": SECRET}), lambda *leak: found.append(leak), print)
+    scanner = ReplyScanner(secrets, f"Cookie: {SECRET}\n".encode())
+    assert found == [("key", 1)]
+    scanner.feed(SECRET.encode())
+    scanner.feed(b"")
+    assert found == [("key", 1)] * 2
+
+
+@pytest.mark.parametrize("damaged", [False, True])
+def test_only_a_reply_that_cannot_be_searched_is_warned_of_and_only_once(damaged):
+    reasons, packed = [], gzip.compress(b"text")
+    scanner = ReplyScanner(Secrets(lambda: Finder({"key": SECRET}), print, reasons.append))
+    scanner.feed(packed[:-8] + bytes(8) if damaged else packed)
+    scanner.feed(b"")
+    assert len(reasons) == damaged
+
+
+def test_half_a_surrogate_pair_is_replaced():
+    assert decode(rb'"a\ud83d"') == "a\ufffd"
+
+
 @pytest.mark.namespace
 def test_a_strangers_listener_is_not_even_called(stranger):
     url, objection = f"http://127.0.0.1:{stranger.listen()}/", lambda: "a stranger's"
     assert fetch("GET", url, {}, None, objection) == "a stranger's"
-    session = HttpSession(HttpServer(url, None, objection, Secrets(lambda: Finder({}), print)))
+    secrets = Secrets(lambda: Finder({}), print, print)
+    session = HttpSession(HttpServer(url, None, objection, secrets))
     assert (session.connect(), session.problem) == (False, "a stranger's")
     assert stranger.heard() is None

@@ -1,3 +1,4 @@
+import asyncio
 import gzip
 import http.client
 import socket
@@ -6,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from probe.egress.proxy import Proxy
+from probe.egress.proxy import Proxy, _body
 
 KEY = "made-up-real-key-0123456789"
 
@@ -167,3 +168,14 @@ def test_it_listens_only_while_open():
     proxy.close()
     with pytest.raises(ConnectionRefusedError):
         ask(proxy)
+
+
+def test_a_body_that_its_child_cut_short_does_not_reach_the_upstream_as_whole():
+    async def upload():
+        async def receive():
+            return {"type": "http.disconnect", "body": b""}
+
+        return [chunk async for chunk in _body(receive, asyncio.Event())]
+
+    with pytest.raises(ConnectionAbortedError):
+        asyncio.run(upload())

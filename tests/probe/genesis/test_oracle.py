@@ -1,7 +1,7 @@
 import pytest
 
 from children.profile import outline
-from probe.genesis.oracle import Truth
+from probe.genesis.oracle import Truth, differences
 
 
 def test_the_known_answer():
@@ -27,3 +27,11 @@ def test_a_sealed_oracle_gives_nothing_away():
 )
 def test_what_is_no_tree_has_no_outline(tree):
     assert outline(tree) is None
+
+
+def test_each_position_that_differs_is_named():
+    lines = differences(["Root", "Same", "Old"], ["Other", "Same"])
+    assert [line.partition(":")[0] for line in lines] == [
+        "rootClass",
+        "directChildren[1].className",
+    ]

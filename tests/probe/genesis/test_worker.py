@@ -17,17 +17,16 @@ BARE, ROW = ["Viewport"], worker.LAST_CLASS["bigdata"]
 
 @pytest.fixture
 def bridge():
-    """Each look at the tree takes the next of its `outlines`; None is an absent worker."""
+    """Each look takes the next of its `outlines`. A number stands for that many workers."""
     outlines = []
 
     def answer(connection):
         if orjson.loads(connection.recv())["method"] == "get_component_tree":
             root, *items = ({"className": name} for name in outlines.pop(0))
             result = {"tree": root | {"items": items}}
-        elif outlines[0] is None:
-            result = outlines.pop(0) or []
         else:
-            result = [{"appName": profile.APP_NAME, "appWorkerId": "w"}]
+            workers = outlines.pop(0) if isinstance(outlines[0], int) else 1
+            result = [{"appName": profile.APP_NAME, "appWorkerId": "w"}] * workers
         connection.send(orjson.dumps({"result": result}))
 
     with serve(answer, "127.0.0.1", 0) as server:
@@ -38,8 +37,8 @@ def bridge():
 @pytest.mark.parametrize(
     ("app", "looks"),
     [
-        ("embedded", [None, BARE]),
-        ("bigdata", [None, BARE, BARE, [*BARE, ROW], [*BARE, ROW, ROW], [*BARE, ROW, ROW]]),
+        ("embedded", [0, BARE]),
+        ("bigdata", [0, BARE, BARE, [*BARE, ROW], [*BARE, ROW, ROW], [*BARE, ROW, ROW]]),
     ],
 )
 def test_the_wait_ends_with_the_look_that_shows_the_layout_finished(bridge, app, looks):
@@ -53,3 +52,10 @@ def test_a_layout_that_is_unfinished_when_time_is_up(bridge):
     link, outlines = bridge
     outlines.append(BARE)
     assert not worker.await_layout(link, "bigdata", 0)
+
+
+def test_two_workers_are_never_a_choice(bridge):
+    link, outlines = bridge
+    outlines.append(2)
+    with pytest.raises(worker.NotOneWorker):
+        worker.read(link)

@@ -22,6 +22,7 @@ from probe.steps.expect import EXCERPT, excerpt, satisfied
         ({"a": [1]}, '{"a": [1, 2]}', False),
         ({"a": [1, 2]}, '{"a": [2, 1]}', False),
         ({"a": []}, '{"a": [1]}', False),
+        ({"a": ["b"]}, '{"a": "b"}', False),
         ({"a": {}}, '{"a": null}', False),
     ],
 )
