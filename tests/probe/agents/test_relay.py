@@ -210,7 +210,7 @@ def test_the_code_can_be_typed_in_the_runs_terminal(world):
         return screen
 
     screen = until_asked()
-    assert b"| Fine ?[2J." in screen
+    assert rb"| Fine \x1b[2J." in screen and b"\x1b[2J" not in screen
     os.write(ours, b"wrong\n")
     assert b"not the code" in until_asked()
     os.write(ours, re.search(rb"relay ack (\w+)", screen)[1] + b"\n")

@@ -17,7 +17,7 @@ from probe.live.proof import Proof
 commit = Proof._commit
 def commit_late(self, *given):
     commit(self, *given)
-    self.run.options = self.run.options._replace(%s=0)
+    setattr(self.run.waiting, {"limit": "_end", "timeout": "_timeout"}["%s"], 0)
 Proof._commit = commit_late
 """
 #: The App Worker goes between the reading of the oracle and the commitment.
