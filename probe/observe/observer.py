@@ -36,7 +36,8 @@ class Observer:
         listener = job.listener
         try:
             cookie, thread, number, *arguments = listener.receive()
-            if self._shortcut.clears(thread, TRAPPED[number], arguments):
+            # The keeper runs only our code. From Python 3.12 on, its fork reads a file in /proc.
+            if thread == job.keeper or self._shortcut.clears(thread, TRAPPED[number], arguments):
                 listener.proceed(cookie)
                 return
             call = Call(job, cookie, thread, TRAPPED[number], arguments)

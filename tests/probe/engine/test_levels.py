@@ -80,6 +80,19 @@ def test_an_unreadable_child_blocks_the_run(unprivileged):
 
 
 @pytest.mark.confined
+def test_a_file_that_python_reads_while_it_forks_is_not_charged_to_the_job(unprivileged):
+    as_from_python_3_12 = (
+        "import os, sys, probe.cli\n"
+        "os.register_at_fork(after_in_parent=lambda: open('/proc/self/stat').close())\n"
+        "sys.exit(probe.cli.main())"
+    )
+    words = ["run", "--protect", unprivileged.outside, "--", "true"]
+    runner = unprivileged.spawn([sys.executable, "-c", as_from_python_3_12, *words])
+    outcome = unprivileged.finish(runner)
+    assert (outcome.status, "at level confined" in outcome.stderr) == (0, True), outcome
+
+
+@pytest.mark.confined
 def test_a_dead_observer_blocks_the_run_and_the_runner_cleans_up(anyone):
     plan = step(command=acting("daemon", "touch:up", "stay"))
     runner = anyone.start("run", anyone.write("p.toml", f'version = 1\nname = "t"\n{plan}'))
