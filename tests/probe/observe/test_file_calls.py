@@ -8,12 +8,14 @@ from pathlib import Path
 
 import pytest
 
+from probe.kernel.syscalls import AT_FDCWD
 from tests.probe.observe.rig import error_of, failing, syscall, unreadable
 
 pytestmark = pytest.mark.confined
 
 MKDIR, MKDIRAT, CHMOD, FCHMOD, FCHOWNAT = 83, 258, 90, 91, 260
 AT_EMPTY_PATH, FS_IOC_SETFLAGS = 0x1000, 0x40086602
+RENAMEAT2, RENAME_WHITEOUT = 316, 4
 NEW = os.O_RDWR | os.O_CREAT | os.O_EXCL
 
 
@@ -136,6 +138,7 @@ def test_shared_memory_is_made_moved_and_removed_in_the_root(rig):
         assert error_of(os.open, "a", NEW) == errno.EEXIST
         os.link("a", "b")
         assert error_of(os.link, "a", "b") == errno.EEXIST
+        assert syscall(RENAMEAT2, AT_FDCWD, b"b", AT_FDCWD, b"c", RENAME_WHITEOUT) == errno.EINVAL
         os.rename("b", "c")
         assert error_of(os.rmdir, "c")
         os.unlink("a")
