@@ -115,3 +115,8 @@ def test_a_looser_run_says_what_it_left_open(sample, edits, admission):
 )
 def test_the_next_step_fits_the_cause(content, advice):
     assert advice in str(account.next_step(examine(content).receipt))
+
+
+def test_a_clean_run_of_a_users_plan_keeps_its_count_of_cancelled_calls():
+    receipt = examine(s.success() | {"cancelledCalls": 2}).receipt
+    assert as_json(receipt).get("cancelledCalls") == 2

@@ -61,6 +61,10 @@ def test_nearly_every_generated_bearer_is_recognised_bare():
     assert sum(private_kind(bearer(seed)) == CREDENTIAL for seed in range(2000)) >= 1990
 
 
+def test_short_words_without_vowels_are_no_identifier():
+    assert private_kind("XkQzWbRtJmVpLdNfHgCsXqZwBrTjMvPlDnFhGcSxKz") == CREDENTIAL
+
+
 def test_a_bearer_that_fits_a_checked_name_is_found():
     content = changed(s.success(), {"plan.name": bearer(1), "versions.programs": {bearer(2): "1"}})
     assert examine(content).problems == [

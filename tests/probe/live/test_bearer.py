@@ -32,7 +32,7 @@ def test_few_characters_are_weak_even_without_a_repeat():
 
 def test_a_repeat_is_weak_even_among_many_characters():
     with pytest.raises(InputError, match="repeats itself"):
-        bearer.require_strong(("correct-horse_Battery9" * 2)[:43])
+        bearer.require_strong(("abcdefghijklmnopqrstuv" * 2)[:43])
 
 
 def test_a_short_token_is_refused_however_varied(monkeypatch):

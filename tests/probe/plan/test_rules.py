@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from probe.plan.binding import bind
+from probe.plan.binding import bind, missing_program
 from probe.plan.load import load
 from probe.plan.model import Allow, Child
 from probe.plan.rules import is_assigned, names_outside_path
@@ -93,3 +93,23 @@ def test_which_allowances_name_an_outside_path(kind, value, outside):
 def test_a_port_is_assigned_only_to_a_child_that_is_told_it():
     told = Child(command=["x", "{port.a}"])
     assert is_assigned("a", told) and not is_assigned("b", told)
+
+
+@pytest.mark.parametrize(
+    ("keys", "missing"),
+    [
+        ({"command": ["true"]}, None),
+        ({"command": ["absent-program"]}, "absent-program"),
+        ({"command": ["absent-program"], "env": {"PATH": "."}}, "absent-program"),
+        ({"command": ["./tool"], "cwd": "{plan_dir}"}, None),
+        ({"command": ["./absent"], "cwd": "{plan_dir}"}, "./absent"),
+        ({"command": ["./absent"]}, None),
+        ({"command": ["./absent"], "cwd": "{root}/work"}, None),
+        ({"command": ["{root}/absent"]}, None),
+        ({"http": URL}, None),
+    ],
+)
+def test_only_a_program_that_should_exist_already_can_be_missing(world, keys, missing):
+    world.write("tool", "").chmod(0o755)
+    loaded = load(world.write("plan.toml", 'version = 1\nname = "t"\n' + step(**keys)))
+    assert missing_program(loaded, loaded.plan.steps[0]) == missing

@@ -103,6 +103,12 @@ def test_damaged_gzip_gives_what_can_be_read_and_says_so(scan):
     assert scan(after_a_crash).secrets == {"s"}
 
 
+def test_a_header_that_a_block_cuts_is_not_passed_over_for_a_shorter_one_in_it(scan):
+    data = zipped(FILLER + TOKEN)
+    data = data[:14] + gzip.compress(b"")[:10] + data[24:]  # In place of its checksum and sizes.
+    assert scan(b"." * (archives._BLOCK + archives.HEAD - 30) + data).secrets == {"s"}
+
+
 def test_damage_counts_although_little_of_the_stream_follows_it(scan):
     data = gzip.compress(FILLER[: archives._BLOCK], compresslevel=0)
     assert scan(data[:-8] + bytes(8)) == (set(), bounds.DAMAGED)

@@ -10,7 +10,7 @@ from probe.rules.paths import PathRules
 from probe.rules.verdict import Verdict
 from probe.warden import reclaim
 from probe.warden.lease import Lease
-from probe.warden.messages import Erase, Open, Prepare, Sync
+from probe.warden.messages import Erase, Open, Prepare, Stop, Sync
 from probe.warden.server import Warden
 from receipts.codes import Code
 
@@ -50,9 +50,11 @@ def test_a_finding_keeps_the_gate_shut_and_a_warning_does_not(world, code, opens
     assert warden._answer(Open([]), []) is opens
 
 
-def test_asked_for_all_that_it_has_seen_it_tells_the_repeats_too(world):
+@pytest.mark.parametrize("message", [Sync(), Stop([], [])])
+def test_it_tells_the_repeats_when_asked_and_at_the_end(world, monkeypatch, message):
+    monkeypatch.setattr("probe.warden.stopping._end_all", lambda *_: True)
     warden = Warden(channel := Mock(), Mock(), str(world.tmp))
     for _ in range(3):
         warden._jobs.sightings.record(0, Verdict(code=Code.OUTSIDE_WRITE))
-    warden._answer(Sync(), [])
+    warden._answer(message, [])
     assert sum(call.args[0].times for call in channel.send.call_args_list) == 3
