@@ -221,3 +221,10 @@ def test_a_temporary_folder_behind_a_link_or_too_long_still_works(world):
         outcome = world.run_plan(plan, env={"TMPDIR": str(folder)})
         assert outcome.status == 0, outcome
         assert os.listdir(folder) == []
+
+
+def test_an_attestation_with_a_sink_outside_never_counts_as_evidence(world):
+    plan = one(f"symlink:logs={world.outside}", GOOD, "stay")
+    outcome = world.run_plan(plan, "--level", "attested")
+    assert outcome.error == ("SINK_OUTSIDE_ROOT", "attestation"), outcome
+    assert outcome.receipt["children"][0]["evidence"] == "none"

@@ -26,6 +26,7 @@ def test_a_receipt_names_the_commit_and_whether_it_was_clean(world):
     git("commit", "-qm", "Plan")
     world.write(".r.json.0.partial", "")
     assert versions() == (git("rev-parse", "HEAD"), True)
+    assert world.cli("run", "plan.toml").status == 0
     extra = world.write("new.py", "")
     assert versions()[1] is False
     extra.unlink()

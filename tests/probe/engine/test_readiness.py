@@ -162,3 +162,9 @@ def test_a_page_is_asked_for_again_only_while_the_child_holds_its_port(world, st
 def test_a_page_on_no_valid_port_is_not_waited_for(world):
     outcome = world.run_plan(child("s", acting("stay"), ready={"http": "http://127.0.0.1:99999/"}))
     assert outcome.error == NOT_READY and "no loopback address" in outcome.report, outcome
+
+
+def test_a_child_that_crashes_once_it_is_ready_fails_the_run(world):
+    plan = child("s", acting("until:go", "exit:3")) + step(command=acting("touch:go", "stay"))
+    outcome = world.run_plan(plan)
+    assert outcome.error == ("CHILD_FAILED", "journey"), outcome

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from probe.engine import conditions
 from probe.runtime import watch
 from probe.runtime.faults import Halt
 from probe.runtime.open_gate import OpenGate
@@ -25,7 +26,7 @@ def gate(job):
     run = SimpleNamespace(
         plan=SimpleNamespace(secrets={}),
         tracked=SimpleNamespace(track=len),
-        processes=SimpleNamespace(all=[job]),
+        processes=SimpleNamespace(all=[job], warden=SimpleNamespace(ask=len)),
         placeholders=None,
     )
     return OpenGate(run, {})
@@ -60,3 +61,24 @@ def test_a_port_that_is_dropped_while_the_child_settles_is_not_found(gate, job, 
 def test_a_cancelled_wait_does_not_pass_for_a_met_condition(gate, job):
     with pytest.raises(Halt):
         watch.Watch(gate, job, lambda: True).until("never", lambda: False)
+
+
+def test_a_listener_holds_only_its_own_address(gate, job, stranger):
+    port, waiting = stranger.listen(), watch.Watch(gate, job, lambda: False)
+    urls = [f"http://{host}:{port}/" for host in ("127.0.0.1", "127.0.0.2")]
+    assert [waiting.holds_url(url, url) for url in urls] == [True, False]
+
+
+def test_the_runners_own_listener_is_the_runs_but_no_childs(gate, job, stranger):
+    job.empty, port = True, stranger.listen()
+    gate.admit(stranger.socket)
+    assert [gate.holder("127.0.0.1", port, child) for child in (None, "s")] == ["run", "stranger"]
+
+
+def test_a_page_is_neither_asked_for_nor_ready_while_the_child_lacks_its_port(stranger):
+    answers = []
+    lacking = SimpleNamespace(
+        own_url=str, holds_url=lambda *_: False, until=lambda _, holds: answers.append(holds())
+    )
+    conditions._await_page(lacking, f"http://127.0.0.1:{stranger.listen()}/")
+    assert (answers, stranger.heard()) == ([False], None)
