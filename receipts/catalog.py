@@ -12,6 +12,7 @@ import orjson
 from receipts import reading, store
 from receipts.errors import InputError
 from receipts.fields import TIME_PATTERN
+from receipts.folders import user_folder
 
 _OWN_NAME = re.compile(r"[0-9]{8}T[0-9]{9}Z-[0-9a-f]{32}\.json")
 #: A stamp, a hyphen, then the run id.
@@ -94,11 +95,12 @@ def _key(folder: Path, name: str) -> str:
     return "~"
 
 
-def _cache_file(folder: Path) -> Path:
-    import platformdirs
-
+def _cache_file(folder: Path) -> Path | None:
+    """None for a user with no home folder, who goes without the cache."""
     name = hashlib.sha256(os.fsencode(folder)).hexdigest()[:16]
-    return platformdirs.user_cache_path("genesis-probe") / f"store-{name}.json"
+    with suppress(InputError):
+        return user_folder("cache") / "genesis-probe" / f"store-{name}.json"
+    return None
 
 
 def is_own_name(name: str) -> bool:

@@ -47,7 +47,8 @@ class Datagrams:
             ours.connect((_spelled_for(handle.family, host), port))
         except OSError as error:
             ours.close()
-            return Verdict(error.errno)
+            other_family = isinstance(error, socket.gaierror)  # Its number is no errno.
+            return Verdict(errno.EAFNOSUPPORT if other_family else error.errno)
         self._diverted[self._replace(call, ours)] = (ours, address)
         if len(self._diverted) > MAX_DIVERTED:
             self._diverted.pop(next(iter(self._diverted)))[0].close()

@@ -93,6 +93,15 @@ def test_many_copied_files_are_read_once_and_again_when_one_changes(world, recei
     assert [latest(receipts)] == ids(99)
 
 
+def test_many_copied_files_are_listed_for_a_user_with_no_home(world, receipts, monkeypatch):
+    for number in range(catalog.CACHE_FROM + 1):
+        s.save(world.store / f"{number}.json", numbered(number))
+    for name in ("HOME", "XDG_CACHE_HOME"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr("pwd.getpwuid", {}.__getitem__)
+    assert [latest(receipts)] == ids(catalog.CACHE_FROM)
+
+
 def test_damaged_files_never_hide_the_rest(world, receipts):
     stored(world, numbered(1))
     stored(world, numbered(2)).write_text('{"schema": "genesis-probe.rec')

@@ -189,6 +189,16 @@ def test_an_early_client_goes_nowhere_if_it_cannot_be_diverted(rig, port, monkey
     assert rig.run(call) == []
 
 
+def test_an_early_client_of_the_wrong_family_gets_the_kernels_error(rig, port):
+    def call():
+        loopback = socket.inet_pton(socket.AF_INET6, "::1")
+        name = struct.pack("H", socket.AF_INET6) + struct.pack("!H4x16s4x", port, loopback)
+        client = udp()
+        assert syscall(CONNECT, client.fileno(), name, len(name)) == errno.EAFNOSUPPORT
+
+    assert rig.run(call) == []
+
+
 def test_a_kernel_that_does_not_show_binds_is_judged_by_the_widest_one_seen(rig, monkeypatch):
     def listens(*addresses):
         server = socket.socket()
