@@ -60,7 +60,7 @@ def relay(**keys):
         (one(tools={"commands": ["ls {root}/a"]}), "first words"),
         (one(tools={"commands": ["ls '{root}'"]}), "first words"),
         (one(tools={"commands": ["'git'*"]}), "first words"),
-        (SECRET + one(cwd="{secret.key}"), "`cwd` cannot use {secret.key}"),
+        (one(cwd="{port.x}") + child("x", ["x"]), "`cwd` cannot use {port.x}"),
         (one(attach=["coder"]), "`attach` names 'coder'"),
         (one(attach=["a.b"]) + child('"a.b"', ["x"], mcp="stdio"), "only letters"),
         (
