@@ -111,6 +111,8 @@ class _Guards:
     def __init__(self, file: str, function: Function, known: set[str]) -> None:
         self._function = function
         self._returns = ast.unparse(function.returns).strip("'") if function.returns else ""
+        if self._returns == "Decision" and file.startswith("probe/agents/"):
+            self._returns = "ToolDecision"  # Another class than the policies', with other fields.
         self._accepting = [
             value
             for annotation, values in ACCEPTING.items()
