@@ -100,7 +100,11 @@ def test_a_program_that_catches_ctrl_z_may_tidy_up_first(shell):
 def test_a_nested_shell_keeps_ctrl_z_for_its_own_jobs(shell):
     shell.enter("run --env 'PS1=inner> ' -- bash --norc")
     shell.shows(r"\n.*inner> ")
-    shell.enter("sleep 1000")
+    # Between its prompt and its job, the inner shell wants no keys. So wait for the job to get one.
+    shell.enter("sh -c 'echo up$?; read x; echo got$x; exec sleep 1000'")
+    shell.shows("up0")
+    shell.enter("1")
+    shell.shows("got1")
     sleepers = shell.named("sleep")
     shell.type("\x1a")
     shell.shows("Stopped(?s:.*)inner> ")
