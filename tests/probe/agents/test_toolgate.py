@@ -68,6 +68,20 @@ def test_a_call_that_cannot_be_judged_is_denied():
     assert not decision.allowed and decision.reason.startswith(toolgate.REASON_LEAD)
 
 
+@pytest.mark.parametrize(
+    ("rules", "arguments", "said"),
+    [
+        (ToolRules(allow=["Read"]), {"command": "echo"}, "does not allow this tool"),
+        (RULES, ["echo"], "one plain command"),
+        (RULES, {"command": ["echo"]}, "one plain command"),
+        (RULES, {"command": "echo a; id"}, "one plain command"),
+    ],
+)
+def test_a_denial_tells_the_agent_why(rules, arguments, said):
+    decision = decide(rules, "id", "Bash", arguments)
+    assert not decision.allowed and said in decision.reason
+
+
 def test_what_passes_as_plain_is_the_same_one_command_to_bash(tmp_path):
     generator = random.Random(6)
     letters = "ab '\"\\;#$(\n`|"

@@ -4,6 +4,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 from mcp import MCPError
@@ -139,3 +140,39 @@ def test_the_tool_list_is_what_the_server_sent(peer, framing, habits, names):
 def test_the_outside_client_gives_no_answer_if_a_reply_holds_its_bearer(peer):
     with pytest.raises(JourneyError, match="sent the bearer back"):
         answer(peer.start("json", "blurts").url, "made-up-bearer-of-this-test", 60)
+
+
+def test_an_open_session_is_not_opened_again(peer):
+    session = peer.start("json").session
+    assert session.connect()
+    first = session.exchange
+    assert session.connect() and session.exchange is first
+
+
+def test_a_session_that_was_refused_is_not_tried_again(peer):
+    session = peer.start("json").session
+    refused = session.exchange
+    refused.status = 401
+    assert not session.connect() and session.exchange is refused
+
+
+def test_a_session_that_could_not_open_is_tried_again(peer):
+    objections = ["not yet"]
+    server = HttpServer(peer.start("json").url, None, lambda: "".join(objections), NO_SECRETS)
+    peer.session = HttpSession(server)
+    with pytest.raises(Broken):
+        peer.call("batch")
+    assert not peer.session.connect() and peer.session.problem == "not yet"
+    objections.clear()
+    assert peer.session.connect()
+    assert peer.call("batch") == (False, ["ok"], None)
+
+
+@pytest.mark.parametrize(
+    ("name", "is_named"), [("other-result", True), ("notice", False), ("batch", False)]
+)
+def test_only_a_reply_to_another_request_is_called_that(peer, name, is_named):
+    assert peer.start("json").session.connect()
+    with suppress(Broken, MCPError):
+        peer.call(name)
+    assert ("whose id is not the request's" in peer.session.problem) is is_named
