@@ -1,0 +1,2 @@
+# The machine's CMake.
+# debian: cmake
