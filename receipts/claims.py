@@ -49,8 +49,17 @@ NO_SECRET = Claim(
     frozenset({Code.SECRET_LEAK, Code.SECRET_IN_TRANSIENT_FILE, Code.SECRET_SCAN_INCOMPLETE}),
     frozenset({"secret_in"}),
 )
+NO_FORBIDDEN_CHANGE = Claim(
+    "no forbidden change",
+    "No child changed a path that the plan forbids, the tools' caches aside",
+    KERNEL,
+    "confined",
+    frozenset({Code.FORBIDDEN_CHANGE}),
+    frozenset({"change"}),
+)
 CLAIMS = (
     NO_OUTSIDE_WRITE,
+    NO_FORBIDDEN_CHANGE,
     Claim(
         "no protected read",
         "No child read a path that the plan protects",
@@ -146,6 +155,14 @@ LIMITS = (
     ),
 )
 
+#: Of a run with a workspace.
+WORKSPACE = Limit(
+    "what the workspace absorbed",
+    "In a workspace, writes to the project, to shared toolchain folders and to /tmp land in the "
+    "root, and wildcard listeners are kept on loopback. Without it they would have been real, and "
+    "only `forbid` makes such a write a finding",
+)
+
 #: After one of these, the absence of a finding proves nothing.
 _BLIND = frozenset(
     {
@@ -167,13 +184,15 @@ def holding(receipt: Receipt) -> Iterator[tuple[Claim, bool]]:
     for claim in CLAIMS:
         # A run that stops early may not have read all that its children said.
         cut_short = claim is NO_SECRET and receipt.status != "success"
-        if claim.level in (None, receipt.level) and not codes & claim.broken_by and not cut_short:
+        unasked = claim is NO_FORBIDDEN_CHANGE and not receipt.forbidden_paths
+        applies = claim.level in (None, receipt.level) and not cut_short and not unasked
+        if applies and not codes & claim.broken_by:
             yield claim, bool(used & claim.narrowed_by)
 
 
 def limits_of(receipt: Receipt) -> list[Limit]:
     """The limits of its level, after those that this one run adds."""
-    own = []
+    own = [WORKSPACE] if receipt.workspace else []
     if count := receipt.cancelled_calls:
         calls = "1 call" if count == 1 else f"{count} calls"
         own.append(
@@ -194,6 +213,9 @@ def next_step(receipt: Receipt) -> str | None:
         return OUT_OF_TIME
     if cause and (cause.code, cause.place) == (Code.NETWORK_DENIED, "wildcard"):
         return "Make the program bind to loopback, or allow it with `listen`."
+    plain_run = receipt.mode == "run" and not receipt.workspace
+    if plain_run and cause and (cause.code, cause.place) == (Code.OUTSIDE_WRITE, "project"):
+        return "Add --workspace: the program then writes to a disposable view of the project."
     return receipt.error.code.next_step
 
 

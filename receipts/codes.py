@@ -66,6 +66,11 @@ class Code(StrEnum):
         "A child tried to change something outside the root.",
         "Point the program into the root, or allow the path with a reason.",
     )
+    FORBIDDEN_CHANGE = (
+        "FORBIDDEN_CHANGE",
+        "A child changed a path that the plan forbids.",
+        "Point the program elsewhere, or allow the path with `change`.",
+    )
     PROTECTED_READ = (
         "PROTECTED_READ",
         "A child tried to read a protected path.",

@@ -141,6 +141,9 @@ def _evidence(receipt: Receipt) -> Iterator[str]:
             yield f"children[{index}] was only attested, but the level is not attested"
         if child.evidence in ("attested", "both") and not child.sink_roles:
             yield f"children[{index}] attested no sink role"
+    watches_changes = receipt.workspace or receipt.forbidden_paths
+    if watches_changes and receipt.diagnostics.gate_opened and receipt.level != "confined":
+        yield "there is a workspace or a forbidden path, but the level is not confined"
     for index, allowance in enumerate(receipt.allowances):
         if not allowance.reason.isprintable():
             yield f"allowances[{index}].reason holds a character that is not printable"
@@ -209,6 +212,8 @@ def _success_lacks(receipt: Receipt) -> Iterator[str]:
         yield "terminationVerified is not true"
     if not flags.listener_closure_verified:
         yield "listenerClosureVerified is not true"
+    if (done := receipt.workspace) and None in (done.created, done.modified, done.removed):
+        yield "the workspace's changes were not counted"
     if flags.before_manifest is None:
         yield "there is no beforeManifest"
     if flags.after_manifest is None or flags.after_manifest.root_present:

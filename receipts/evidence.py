@@ -14,7 +14,19 @@ Measure = tuple[int, str] | str
 
 
 def mismatches(kept: Sequence[KeptFile], found: Mapping[str, Measure]) -> Iterator[str]:
-    for file in kept:
+    """A path with a `#N` in it stands for any one file of that size and digest, at such a path."""
+    named = {file.path for file in kept if "#" not in file.path}
+    unclaimed: dict[Measure, list[str]] = {}
+    for path in sorted(found.keys() - named):
+        unclaimed.setdefault(found[path], []).append(path)
+    for file in sorted(kept, key=lambda file: file.path.count("#")):
+        if "#" in file.path:
+            alike = unclaimed.get((file.bytes, file.sha256), [])
+            if path := next((path for path in alike if _could_be(path, file.path)), ""):
+                alike.remove(path)
+            else:
+                yield f"{file.path} is missing, or was changed"
+            continue
         measured = found.get(file.path, "is missing")
         if isinstance(measured, str):
             yield f"{file.path} {measured}"
@@ -22,8 +34,15 @@ def mismatches(kept: Sequence[KeptFile], found: Mapping[str, Measure]) -> Iterat
             yield f"{file.path} was changed: it has {measured[0]} bytes, not {file.bytes}"
         elif measured[1] != file.sha256:
             yield f"{file.path} was changed: its SHA-256 differs"
-    for path in sorted(found.keys() - {file.path for file in kept}):
+    for path in sorted(path for paths in unclaimed.values() for path in paths):
         yield f"{path} is extra: the receipt does not list it"
+
+
+def _could_be(path: str, listed: str) -> bool:
+    names, shown = path.split("/"), listed.split("/")
+    return len(names) == len(shown) and all(
+        part == name or part.startswith("#") for name, part in zip(names, shown, strict=True)
+    )
 
 
 def survey(folder: Path, kept: Sequence[KeptFile], own: Collection[Path]) -> dict[str, Measure]:
@@ -34,6 +53,7 @@ def survey(folder: Path, kept: Sequence[KeptFile], own: Collection[Path]) -> dic
     if not os.path.isdir(folder):
         raise InputError(f"{folder} is not a folder; --evidence takes the one that the run wrote")
     wanted = {file.path for file in kept}
+    has_hidden_names = any("#" in path for path in wanted)
     skipped = {os.path.realpath(path) for path in own}
     top = os.path.realpath(folder)
     found: dict[str, Measure] = {}
@@ -48,7 +68,7 @@ def survey(folder: Path, kept: Sequence[KeptFile], own: Collection[Path]) -> dic
             path = os.path.relpath(entry.path, top)
             if entry.is_dir(follow_symlinks=False):
                 pending.append(entry.path)
-            elif path in wanted:
+            elif path in wanted or (has_hidden_names and entry.path not in skipped):
                 found[path] = _measure(entry.path)
             elif entry.path not in skipped:
                 found[path] = "was not read"

@@ -12,6 +12,7 @@ from receipts.proof import Live, Oracle, ToolTelemetry
 Status = Literal["success", "failure", "blocked", "incomplete"]
 Level = Literal["attested", "confined"]
 Mode = Literal["run", "rehearsal", "live"]
+WorkspaceMode = Literal["view", "copy"]
 Evidence = Literal["attested", "observed", "both", "none"]
 Outcome = Literal["passed", "failed", "blocked", "running"]
 EntryType = Literal["file", "directory", "symlink", "other"]
@@ -25,6 +26,7 @@ AllowanceKind = Literal[
     "unobserved",
     "secret_argument",
     "signal",
+    "change",
 ]
 Place = Literal[
     "protected",
@@ -47,7 +49,7 @@ MANIFEST_LIMIT = 1000
 GIVEN_WITH_ALLOW = "given with --allow"
 #: Keys that release 0.1 does not know. They are left out while empty, so that it still reads
 #: the receipt of a clean run.
-_LATER_KEYS = ("warnings", "strict", "givenVars", "cancelledCalls")
+_LATER_KEYS = ("warnings", "strict", "givenVars", "cancelledCalls", "workspace", "forbiddenPaths")
 
 
 class Error(Record):
@@ -131,6 +133,17 @@ class Diagnostics(Record):
     after_manifest: Manifest | None = None
 
 
+class Workspace(Record, omit_defaults=True):
+    """The counts are of the project's files and links, and are absent until the run has ended."""
+
+    mode: WorkspaceMode
+    created: Count | None = None
+    modified: Count | None = None
+    removed: Count | None = None
+    #: Of the file that --patch wrote.
+    patch_sha256: Sha256 | None = None
+
+
 class KeptFile(Record):
     path: RelativePath
     bytes: Count
@@ -153,6 +166,9 @@ class Receipt(Record, kw_only=True):
     given_vars: list[Name] = []
     versions: Versions
     level: Level | None = None
+    workspace: Workspace | None = None
+    #: How many paths `forbid` names.
+    forbidden_paths: Count = 0
     started_at: Time
     ended_at: Time | None = None
     duration_ms: Count | None = None

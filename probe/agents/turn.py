@@ -18,7 +18,6 @@ from probe.agents.tools.toolgate import Decision, Tally, reconcile
 from probe.agents.vendors.adapter import Setup
 from probe.agents.vendors.record import Account, Transcript, parse, rows
 from probe.containment import within
-from probe.runtime import environment
 from probe.runtime.faults import Fault, Halt, blocked, out_of_time
 from probe.runtime.launch import pipes
 from probe.runtime.open_gate import OpenGate
@@ -119,7 +118,7 @@ def _launch(run: Run, gate: OpenGate, agent: Agent, prompt: str, seconds: float 
     try:
         with hook.bound():
             process = gate.launch(agent.name, argv, env, str(setup.cwd), stdio)
-            constructed = environment.build(run.root, str(setup.cwd), env)
+            constructed = run.processes.environment(str(setup.cwd), env)
             launch = _Launch(process, constructed, output, 0, hook)
             run.waiting.until(lambda: process.pid or process.exited)
             hook.start()

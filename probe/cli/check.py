@@ -11,6 +11,7 @@ from probe.plan.binding import bind, missing_program
 from probe.plan.load import load
 from probe.plan.model import Loaded
 from probe.starter.launchers import caution
+from probe.workspace import scope
 from receipts.errors import InputError
 from receipts.escaping import printable
 from receipts.store import store_folder
@@ -46,7 +47,9 @@ def _validate(path: str) -> Loaded:
     loaded = load(path)
     features.of(loaded)
     try:
-        bind(loaded, str(store_folder()), (), need_secrets=False)
+        binding = bind(loaded, str(store_folder()), (), need_secrets=False)
+        if loaded.plan.workspace:
+            scope.find(loaded, binding)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     return loaded

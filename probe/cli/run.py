@@ -6,10 +6,9 @@ import re
 import shlex
 import shutil
 import site
-from pathlib import Path
 
 from probe import features
-from probe.cli import stack
+from probe.cli import stack, workspace_flags
 from probe.engine.phases import Result, execute
 from probe.plan.load import from_command, load
 from probe.plan.model import Loaded
@@ -18,7 +17,7 @@ from probe.steps import inherited
 from receipts.errors import InputError
 
 _COMMAND_FLAGS = ("env", "secret", "allow_write", "protect")
-_PLAN_FLAGS = ("plan_sha256", "evidence", "allow_remote", "var")
+_PLAN_FLAGS = ("plan_sha256", "allow_remote", "var")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -26,12 +25,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("plan", nargs="*", metavar="PLAN.toml", help="the plan to run")
     add = parser.add_argument_group("with a plan").add_argument
     add("--plan-sha256", metavar="HEX", help="refuse the plan unless it has this digest")
-    add(
-        "--evidence",
-        type=Path,
-        metavar="DIR",
-        help="copy the plan's `keep` files to this new folder",
-    )
     add(
         "--allow-remote",
         action="store_true",
@@ -66,6 +59,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="PATH",
         help="deny and report reads under this path",
     )
+    workspace_flags.add_flags(parser)
     stack.add_flags(parser)
 
 
@@ -75,7 +69,7 @@ def main(arguments: argparse.Namespace) -> int:
 
 def perform(arguments: argparse.Namespace) -> Result:
     loaded = _plan(arguments) if arguments.wrapped is None else _command(arguments)
-    options = stack.options_from(arguments, "run")._replace(evidence=arguments.evidence)
+    options = workspace_flags.with_outputs(stack.options_from(arguments, "run"), arguments)
     if loaded.wraps:
         inherited.refuse_named(loaded, options.sign)
     return execute(loaded, options, features.of(loaded, [str(options.sign)] * bool(options.sign)))
@@ -90,7 +84,7 @@ def _plan(arguments: argparse.Namespace) -> Loaded:
     digest = arguments.plan_sha256
     if digest is not None and not re.fullmatch("[0-9a-fA-F]{64}", digest):
         raise InputError("--plan-sha256 takes 64 hex digits, as `genesis-probe check` prints them")
-    overrides = stack.overrides_from(arguments)
+    overrides = workspace_flags.with_changes(stack.overrides_from(arguments), arguments)
     return load(arguments.plan[0], None, digest, arguments.allow_remote, overrides)
 
 
@@ -101,7 +95,8 @@ def _command(arguments: argparse.Namespace) -> Loaded:
     for flag in _COMMAND_FLAGS:
         if any(not word.partition("=")[0] for word in getattr(arguments, flag)):
             raise InputError(f"--{flag.replace('_', '-')} was given an empty name")
-    env = _user_site(arguments.wrapped[0])
+    overrides = workspace_flags.with_changes(stack.overrides_from(arguments), arguments)
+    env = {} if overrides.workspace else _user_site(arguments.wrapped[0])
     for name, assigned, value in (word.partition("=") for word in arguments.env):
         if not assigned and name not in os.environ:
             raise InputError(f"--env {name}: the variable is not set; give NAME=VALUE")
@@ -110,7 +105,7 @@ def _command(arguments: argparse.Namespace) -> Loaded:
         if (value := os.environ.get(name)) and any(value in word for word in arguments.wrapped):
             raise InputError(f"the command holds the value of {name}, which every user could see; "
                              "let the program read the variable")  # fmt: skip
-    paths, overrides = (arguments.allow_write, arguments.protect), stack.overrides_from(arguments)
+    paths = (arguments.allow_write, arguments.protect)
     return from_command(arguments.wrapped, env, arguments.secret, *paths, overrides)
 
 

@@ -39,6 +39,10 @@ def bootstrap(run: Run, features: Sequence[Feature]) -> None:
 
 
 def _require_evidence(run: Run) -> None:
+    if run.plan.workspace or run.plan.forbid or run.options.footprint:
+        raise blocked(
+            "A workspace, `forbid` and --footprint need level confined; see `genesis-probe doctor`."
+        )
     for child in run.receipt.children:
         if not child.sink_roles and not run.findings.excused("unobserved", child.name):
             fix = f'make it attest, or add [[allow]] unobserved = "{child.name}"'

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection
 from functools import partial
 from pathlib import Path
 
+from probe.plan import project
 from probe.runtime.options import details_path
 from probe.runtime.run import Run
 from receipts.store import envelope_path
@@ -14,12 +15,13 @@ SECONDS = 20
 
 def ask(run: Run) -> Callable[[], None]:
     """Ask Git in the background. The returned function waits for it and fills in the receipt."""
-    top = _find(run.loaded.folder, _working_folder())
+    top = project.checkout_of(run.loaded.folder, project.working_folder())
     if top is None:
         return lambda: None
     outputs = [run.ledger.files[0].parent, *run.ledger.files[1:]]
     if isinstance(report := run.options.private_report, Path):
         outputs += [report, details_path(report)]
+    outputs += filter(None, [run.options.footprint, run.options.patch])
     outputs += [Path(run.root)] if run.root else []
     task = run.waiting.loop.submit(partial(_describe, top, outputs))
 
@@ -28,22 +30,6 @@ def ask(run: Run) -> Callable[[], None]:
             run.receipt.versions.commit, run.receipt.versions.clean = task.result()
 
     return note
-
-
-def _working_folder() -> str:
-    try:
-        return os.getcwd()
-    except FileNotFoundError:
-        return "/"
-
-
-def _find(*folders: str) -> Path | None:
-    """The top of the checkout that holds the first of `folders` to be in one."""
-    for folder in map(Path, folders):
-        for top in (folder, *folder.parents):
-            if os.path.lexists(top / ".git"):
-                return top
-    return None
 
 
 def _describe(top: Path, outputs: Collection[Path]) -> tuple[str | None, bool | None]:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from probe.engine.survey import survey
 from probe.engine.wire import Wire
@@ -88,6 +89,8 @@ def _gather(run: Run, wires: list[Wire], complete: bool) -> None:
     elif run.receipt.diagnostics.gate_opened:
         advice = "The root vanished before it could be read."
         run.findings.report(Fault(Code.EVIDENCE_UNAVAILABLE, advice=advice))
+    if run.options.footprint and run.receipt.diagnostics.gate_opened is not None:
+        _save_footprint(run, run.options.footprint)
     for wire in wires:
         wire.recheck()
     run.waiting.note_signal()
@@ -95,6 +98,17 @@ def _gather(run: Run, wires: list[Wire], complete: bool) -> None:
         advice = "A child's output never ended: a process outside this run holds it open."
         run.findings.report(Fault(Code.EVIDENCE_UNAVAILABLE, advice=advice))
     run.ledger.evidence_complete = True
+
+
+def _save_footprint(run: Run, target: Path) -> None:
+    from probe.report import footprint
+
+    try:
+        if not run.processes.warden.lost:  # Otherwise what it saw last is missing.
+            footprint.save(run, target)
+    except OSError as error:
+        advice = f"The --footprint could not be written: {error.strerror}."
+        run.findings.report(Fault(Code.CLEANUP_FAILED, advice=advice))
 
 
 def _read_streams(processes: list[Process], waiting: Waiting) -> bool:

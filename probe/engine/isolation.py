@@ -1,26 +1,27 @@
-"""Has the root made and the confinement proven, and lays out the fixtures."""
+"""Has the root made and the confinement proven, and lays out the workspace and the fixtures."""
 
 import os
 import stat
-from collections.abc import Iterator
 from pathlib import Path
 
-from probe.containment import overlap
-from probe.plan.binding import Binding, outside_path
-from probe.plan.model import Fixture, Plan
+from probe.engine.path_rules import path_rules
+from probe.plan.binding import outside_path
+from probe.plan.model import Fixture
 from probe.plan.rules import in_root
-from probe.root import layout
-from probe.rules.paths import PathRules
 from probe.runtime.faults import blocked
 from probe.runtime.run import Run
-from probe.warden.messages import Prepare
-from receipts.model import Place
+from probe.warden.messages import Confine, Prepare
 
 
 def isolate(run: Run) -> None:
-    rules = _path_rules(run) if run.receipt.level == "confined" else None
-    if problem := run.processes.warden.ask(Prepare(rules)):
-        raise blocked(f"{problem[0].upper()}{problem[1:]}.")
+    _ask(run, Prepare())
+    if run.scope:
+        from probe.engine import workspaces
+
+        run.processes.stage = workspaces.lay_out(run, run.scope)
+    if run.receipt.level == "confined":
+        stage = run.processes.stage
+        _ask(run, Confine(path_rules(run), stage.mounts if stage else []))
     run.tracked.track(run.binding.supplied)  # The warden's observer exists only now.
     for number, fixture in enumerate(run.plan.fixtures, 1):
         try:
@@ -30,44 +31,28 @@ def isolate(run: Run) -> None:
             raise blocked(f"Fixture {number} could not be laid out: {why}.") from None
 
 
-def _path_rules(run: Run) -> PathRules:
-    plan, binding, root = run.plan, run.binding, run.root
-    key = [str(run.options.sign)] if run.options.sign else []
-    allowed = [(plan.allow[at].kind, path, at) for at, path in binding.allowed.items()]
-    temporary = ("/tmp", "/var/tmp", "/dev/shm", os.path.dirname(root))
-    places: dict[str, Place] = dict.fromkeys(temporary, "temporary")
-    places |= {run.loaded.folder: "project", os.path.expanduser("~"): "home"}
-    return PathRules(
-        root=root,
-        protected=tuple(map(os.path.realpath, (*binding.protected, *binding.unreadable, *key))),
-        writable=tuple((path, at) for kind, path, at in allowed if kind == "write"),
-        tolerated=tuple((path, at) for kind, path, at in allowed if kind == "attempt"),
-        places=tuple((os.path.realpath(p), place) for p, place in places.items() if p != "/"),
-        twins=tuple(_twins(plan, binding, root)),
-        track_secrets=bool(plan.secrets or plan.providers),
-        secret_files=tuple(_secret_files(plan, binding, root)),
-    )
+def _ask(run: Run, request: Prepare | Confine) -> None:
+    if problem := run.processes.warden.ask(request):
+        raise blocked(f"{problem[0].upper()}{problem[1:]}.")
 
 
-def _twins(plan: Plan, binding: Binding, root: str) -> Iterator[tuple[str, str]]:
-    """A fixture at a twin is the plan's own copy, which the program is meant to use."""
-    fixtures = [f"{root}/{in_root(fixture.to)}" for fixture in plan.fixtures]
-    for path in binding.protected:
-        for twin in dict.fromkeys(layout.twins(path, root)):
-            if not any(overlap(twin, fixture) for fixture in fixtures):
-                yield twin, os.path.realpath(path)
-
-
-def _secret_files(plan: Plan, binding: Binding, root: str) -> Iterator[tuple[str, int]]:
-    for at, allow in enumerate(plan.allow):
-        if allow.kind == "secret_in" and (at in binding.allowed or "/" in allow.value):
-            yield binding.allowed.get(at) or f"{root}/{in_root(allow.value)}", at
+def _clear_links(root: str, target: Path) -> None:
+    """A fixture displaces a shared folder, since it would be written through its link otherwise."""
+    for path in (*reversed(target.parents), target):
+        if path.is_symlink() and path.is_relative_to(root):
+            path.unlink()
+    for folder, folders, files in os.walk(target):
+        for path in (Path(folder, name) for name in (*folders, *files)):
+            if path.is_symlink():
+                path.unlink()
 
 
 def _lay(run: Run, fixture: Fixture) -> None:
     import shutil
 
     target = Path(run.root, in_root(fixture.to))
+    if run.scope:
+        _clear_links(run.root, target)
     target.parent.mkdir(parents=True, exist_ok=True)
     if fixture.source is None:
         target.write_text(run.placeholders.expand(fixture.text or ""), "utf-8", "surrogateescape")

@@ -22,8 +22,12 @@ def take_steps(run: Run, gate: OpenGate, features: Sequence[Feature]) -> None:
         run.receipt.steps.append(record)
         findings.step, began = step.name, time.monotonic()
         with findings.guard():
+            if not step.command:  # A command has processes of its own to be charged.
+                run.processes.end_period(None)
             takers[record.kind](run, gate, step)  # A kind that no feature takes fails here.
         with findings.guard():
+            if not step.command:
+                run.processes.end_period(step.name)
             waiting.drain()
         own = [finding for finding in run.receipt.findings if finding.step == step.name]
         record.outcome = verdict.outcome_of(Phase.JOURNEY, own)

@@ -17,11 +17,23 @@ from receipts.model import KeptFile
 
 #: For all the kept files of a run together. Holes count, since they are hashed and copied.
 MAX_KEPT_GIB = 4
+MAX_KEPT_FILES = 5_000
 
 
-def keep(run: Run, path: str, descriptor: int, check: Callable[[], None]) -> None:
-    """Keep the open file, or report why not. `check` may raise, between chunks, to stop it."""
+def keep(run: Run, path: str, listed: str, descriptor: int, check: Callable[[], None]) -> None:
+    """Keep the open file, or report why not. `check` may raise, between chunks, to stop it.
+
+    `listed` is its path as the receipt may show it.
+    """
     size = os.fstat(descriptor).st_size
+    if len(run.receipt.kept) >= MAX_KEPT_FILES:
+        advice = f"A run keeps at most {MAX_KEPT_FILES:,} files; pack them, and keep the archive."
+        run.findings.report(Fault(Code.EXPECTED_FILE_MISSING, advice=advice))
+        return
+    if any(kept.path == listed for kept in run.receipt.kept):
+        advice = "Two `keep` files have one path, in the root and in the project; keep only one."
+        run.findings.report(Fault(Code.EXPECTED_FILE_MISSING, advice=advice, detail=path))
+        return
     if size + sum(kept.bytes for kept in run.receipt.kept) > MAX_KEPT_GIB * 2**30:
         advice = (
             f"A `keep` file was not kept: a run keeps at most {MAX_KEPT_GIB} GiB, holes included."
@@ -48,7 +60,7 @@ def keep(run: Run, path: str, descriptor: int, check: Callable[[], None]) -> Non
     except Halt as halt:
         run.findings.halt(halt.fault)
     else:
-        run.receipt.kept.append(KeptFile(path, size, digest.hexdigest()))
+        run.receipt.kept.append(KeptFile(listed, size, digest.hexdigest()))
 
 
 def _copy(chunks: Iterator[bytes], target: Path) -> None:

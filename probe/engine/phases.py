@@ -4,9 +4,10 @@ import os
 import resource
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
@@ -18,7 +19,7 @@ from probe.engine.journey import take_steps
 from probe.engine.readiness import bring_up
 from probe.engine.wire import Wire
 from probe.kernel import privileges
-from probe.plan.binding import bind
+from probe.plan.binding import Binding, bind
 from probe.plan.model import Loaded
 from probe.report import summary
 from probe.root import layout
@@ -33,6 +34,9 @@ from receipts import store
 from receipts.codes import Code, Phase
 from receipts.errors import InputError
 from receipts.model import Receipt
+
+if TYPE_CHECKING:
+    from probe.workspace.scope import Scope
 
 _EXIT_STATUS = {"success": 0, "blocked": 3}
 MIN_DESCRIPTORS = 32
@@ -98,6 +102,7 @@ def _begin(loaded: Loaded, options: Options, loop: Loop) -> Run:
     folder, keys = store.store_folder(), [options.sign] if options.sign else []
     check_outputs(options, [*keys, *filter(None, [loaded.file])])
     binding = bind(loaded, str(folder), map(str, keys))
+    scope = _scope(loaded, binding, options)
     signer = _signer(options.sign) if options.sign else None
     receipt = draft(loaded, options.mode)
     public = [msgspec.to_builtins(receipt), loaded.plan.keep, [s.name for s in loaded.plan.steps]]
@@ -115,15 +120,32 @@ def _begin(loaded: Loaded, options: Options, loop: Loop) -> Run:
             "set GENESIS_PROBE_STORE to a writable folder"
         ) from None
     ledger = Ledger(receipt, files, signer)
-    run = Run(loaded, binding, options, ledger, loop, lease, root or "")
+    run = Run(loaded, binding, options, ledger, loop, lease, root or "", scope)
     try:
         ledger.open()
     except OSError as error:
         lease.release()
         run.processes.warden.close()
         raise InputError(f"cannot write the receipt {error.filename}: {error.strerror}") from None
+    for older in filter(None, (options.footprint, options.patch)):
+        with suppress(OSError):  # If this run writes none, it must not be taken for this run's.
+            os.unlink(os.path.realpath(older))
     _silence_libraries(logs=not loaded.wraps)
     return run
+
+
+def _scope(loaded: Loaded, binding: Binding, options: Options) -> "Scope | None":
+    if loaded.plan.workspace is None:
+        if options.patch:
+            raise InputError("--patch needs --workspace")
+        return None
+    import shutil
+
+    from probe.workspace import scope
+
+    if options.patch and not shutil.which("git"):
+        raise InputError("--patch needs `git` on PATH")
+    return scope.find(loaded, binding)
 
 
 def _require_descriptors() -> None:

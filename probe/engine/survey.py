@@ -5,6 +5,7 @@ import os
 import re
 import stat
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import partial
@@ -13,6 +14,8 @@ from typing import NamedTuple
 
 import msgspec
 
+from probe.containment import fits
+from probe.plan import keep
 from probe.plan.model import Loaded
 from probe.plan.placeholders import texts_in
 from probe.plan.rules import in_root
@@ -38,6 +41,13 @@ class Signalled(Exception):
     """A signal came while a file was being read."""
 
 
+class _Entry(NamedTuple):
+    node: Node
+    #: Relative to the root; in a workspace, the real path that it stands in for.
+    path: str
+    in_project: str = ""
+
+
 class _Result(NamedTuple):
     """What the search of one entry means for keeping it."""
 
@@ -56,24 +66,52 @@ def survey(run: Run, sinks: list[str], complete: bool) -> None:
     expected = {
         (name, in_root(p)) for name, owner in run.plan.actors.items() for p in owner.expect_files
     }
-    unkept = set(map(in_root, run.plan.keep))
+    start = os.path.relpath(os.path.realpath(run.loaded.folder), run.binding.project)
+    wanted = keep.wanted(run.plan, "." if start.split("/")[0] == ".." else start)
+    unkept = set(wanted)
     deadline = time.monotonic() + max(UNPACKING_SECONDS, run.options.timeout or 0)
-    for node in walk(run.root):
-        listing.add(node)
+    for entry in _entries(run, listing):
+        node, path, in_project = entry.node, entry.in_project or entry.path, bool(entry.in_project)
         if expected and node.type != "symlink" and node.path not in layout.FOLDERS:
             expected = {(n, pattern) for n, pattern in expected if not _fits(node.path, pattern)}
         if run.waiting.loop.signal:
             continue
+        can_keep = wanted and node.type == "file" and not path.startswith("/")
+        naming = {one for one in wanted if one.names(path, in_project)} if can_keep else set()
         with suppress(Signalled):
-            result = _scan(run, node, deadline) if run.tracked.finder.longest else _Result()
-            if unkept and node.type == "file" and node.path in unkept:
-                unkept.remove(node.path)
-                _keep(run, node, result)
+            result = _Result()
+            if run.tracked.finder.longest:
+                result = _scan(run, entry, bool(naming), deadline)
+            if naming:
+                unkept -= naming
+                _keep(run, node, path, listing.public_path(path), result)
     if complete and not run.waiting.loop.signal:
-        missing = [*sorted(expected), *((None, path) for path in sorted(unkept))]
-        for name, path in missing:
+        for name, path in sorted(expected):
             detail = f"{path} is not in the root, or is a link"
             run.findings.report(Fault(Code.EXPECTED_FILE_MISSING, name, detail=detail))
+        for path, in_project in sorted(unkept):
+            lack = "names no file that the run wrote in the project" * in_project
+            detail = f"{path} {lack or 'is not in the root, or is a link'}"
+            run.findings.report(Fault(Code.EXPECTED_FILE_MISSING, detail=detail))
+
+
+def _entries(run: Run, listing: Listing) -> Iterator[_Entry]:
+    """All that the run has made. Of a workspace that is only the changes, and none is listed."""
+    changes = None
+    if stage := run.processes.stage:
+        from probe.workspace.changes import Changes
+
+        changes = Changes(run.root, stage)
+    for node in walk(run.root):
+        if not changes or (node.parents or [node.name])[0] != layout.WORKSPACE:
+            listing.add(node)
+            yield _Entry(node, node.path)
+        elif touched := changes.see(node):
+            yield _Entry(node, *touched)
+    if changes and not run.waiting.loop.signal:
+        from probe.engine import workspaces
+
+        workspaces.conclude(run, changes)
 
 
 def _fits(path: str, pattern: str) -> bool:
@@ -96,10 +134,11 @@ def _public_names(loaded: Loaded, sinks: list[str], finder: Finder) -> set[str]:
     return (names - private) | layout.NAMES
 
 
-def _scan(run: Run, node: Node, deadline: float) -> _Result:
+def _scan(run: Run, entry: _Entry, is_wanted: bool, deadline: float) -> _Result:
     """Report each secret in the entry, and a search that stopped short."""
     from probe.secrets.files import scan_file  # Only a run with secrets needs it.
 
+    node, path = entry.node, entry.path
     name = os.fsencode(node.name)
     if node.type == "symlink":
         name += b"\0" + os.fsencode(os.readlink(node.name, dir_fd=node.folder))
@@ -115,28 +154,30 @@ def _scan(run: Run, node: Node, deadline: float) -> _Result:
                 file.fileno(), run.tracked.finder, 0, partial(check_time, run.waiting), deadline
             )
         found |= dict.fromkeys(scanned.secrets, "file")
-        if in_doubt := bool(scanned.incomplete) and not _excused(run, node):
-            _report_incomplete(run, node, scanned.incomplete)
-    if found and not _excused(run, node):
+        if in_doubt := bool(scanned.incomplete) and not _excused(run, path):
+            _report_incomplete(run, path, is_wanted, scanned.incomplete)
+    if found and not _excused(run, path):
         for secret, place in found.items():
-            detail = f"the secret `{secret}` is in the {place.replace('-', ' ')} {node.path}"
-            run.findings.report(
-                Fault(Code.SECRET_LEAK, place=place, detail=detail, target=node.path)
-            )
-    return _Result(bool(found), in_doubt)
+            detail = f"the secret `{secret}` is in the {place.replace('-', ' ')} {path}"
+            run.findings.report(Fault(Code.SECRET_LEAK, place=place, detail=detail, target=path))
+    in_folder_names = is_wanted and run.tracked.finder.leaks(os.fsencode(path))
+    return _Result(bool(found or in_folder_names), in_doubt)
 
 
-def _excused(run: Run, node: Node) -> bool:
-    patterns = (allow.value for allow in run.plan.allow if allow.kind == "secret_in")
-    fitting = (p for p in patterns if "/" in p and _fits(node.path, in_root(p)))
-    return any(run.findings.excused("secret_in", pattern) for pattern in fitting)
+def _excused(run: Run, path: str) -> bool:
+    for position, allow in enumerate(run.plan.allow):
+        if allow.kind == "secret_in" and (position in run.binding.allowed or "/" in allow.value):
+            real = run.binding.allowed.get(position)
+            if fits(path, real) if real else _fits(path, in_root(allow.value)):
+                return run.findings.excused("secret_in", allow.value)
+    return False
 
 
-def _report_incomplete(run: Run, node: Node, reason: str) -> None:
+def _report_incomplete(run: Run, path: str, is_wanted: bool, reason: str) -> None:
     advice = f"The search stopped short because {reason}."
-    if run.options.evidence and node.path in map(in_root, run.plan.keep):
+    if run.options.evidence and is_wanted:
         advice += " So this `keep` file was not kept; a `secret_in` allowance would let it out."
-    code, path = Code.SECRET_SCAN_INCOMPLETE, node.path
+    code = Code.SECRET_SCAN_INCOMPLETE
     run.findings.report(
         Fault(code, place="file", advice=advice, detail=f"the file is {path}", target=path)
     )
@@ -162,16 +203,16 @@ def check_time(waiting: Waiting) -> None:
         raise OSError(errno.ETIMEDOUT, "the time for scanning ran out")
 
 
-def _keep(run: Run, node: Node, result: _Result) -> None:
-    from probe.engine.keeping import keep  # Only a run with `keep` files needs it.
+def _keep(run: Run, node: Node, path: str, listed: str, result: _Result) -> None:
+    from probe.engine import keeping  # Only a run with `keep` files needs it.
 
     if result.leaks:
-        detail = f"{node.path} holds a secret, so it was not kept"
+        detail = f"{path} holds a secret, so it was not kept"
         run.findings.report(Fault(Code.SECRET_LEAK, place="file", detail=detail))
     elif _may_be_shared(run, node):
-        detail = f"{node.path} is a hard link, perhaps to a file outside, so it was not kept"
+        detail = f"{path} is a hard link, perhaps to a file outside, so it was not kept"
         run.findings.report(Fault(Code.EXPECTED_FILE_MISSING, detail=detail))
     # A file that may hide a secret is not copied out. Its digest alone reveals nothing.
     elif not (result.in_doubt and run.options.evidence):
         with _open(run, node) as file:
-            keep(run, node.path, file.fileno(), partial(check_time, run.waiting))
+            keeping.keep(run, path, listed, file.fileno(), partial(check_time, run.waiting))

@@ -12,6 +12,7 @@ from functools import partial
 import orjson
 
 from probe import gate
+from probe.containment import within
 from probe.root import layout
 from probe.runtime.faults import Fault
 from probe.runtime.feature import Feature
@@ -148,7 +149,15 @@ class Wire:
         root, shared = self._root, self._protected
         twins = [twin for path in shared for twin in layout.twins(path, root)]
         protected = {*twins, *map(os.path.realpath, (*shared, *twins))}
-        gate.check_places(sinks, root, protected, partial(_resolve, root))
+        gate.check_places(sinks, root, protected, self._resolve)
+
+    def _resolve(self, path: str) -> gate.Resolved:
+        """What stands in for a real folder is not the root itself."""
+        resolved = _resolve(self._root, path)
+        stands_in = within(resolved.path, f"{self._root}/{layout.WORKSPACE}")
+        return (
+            resolved._replace(escapes=True) if stands_in and self._receipt.workspace else resolved
+        )
 
     def _reject(self, rejection: gate.Rejected) -> None:
         self._rejected = True

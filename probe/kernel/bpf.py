@@ -56,8 +56,6 @@ def _trap(call: Syscall, trap_reads: bool, track_secrets: bool) -> Code:
     if call.family == "open" and call.flags is not None and not trap_reads:
         writes = _when(JUMP_ANY_BIT, WRITING, _NOTIFY)
         return _load(call.flags) + writes + _among([_SHM_READ], _NOTIFY) + _ALLOW
-    if call.family == "execute":
-        return _NOTIFY if trap_reads or track_secrets else _ALLOW
     if call.family == "shorten":
         return _NOTIFY if track_secrets else _ALLOW
     if call.name == "ioctl":

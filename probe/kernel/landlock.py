@@ -35,9 +35,9 @@ def build_ruleset(writable: Iterable[str], devices: Iterable[str]) -> int:
     attributes = struct.pack("3Q", _ALL_RIGHTS, 0, scope)
     ruleset = syscall(SYS_CREATE_RULESET, attributes, len(attributes), 0)
     for path in writable:
-        _grant(ruleset, path, _ALL_RIGHTS)
+        grant(ruleset, path)
     for path in filter(os.path.exists, devices):
-        _grant(ruleset, path, _FILE_RIGHTS)
+        grant(ruleset, path, _FILE_RIGHTS)
     return ruleset
 
 
@@ -45,7 +45,8 @@ def restrict_self(ruleset: int) -> None:
     syscall(SYS_RESTRICT_SELF, ruleset, 0)
 
 
-def _grant(ruleset: int, path: str, rights: int) -> None:
+def grant(ruleset: int, path: str, rights: int = _ALL_RIGHTS) -> None:
+    """Add to a ruleset. It counts for the processes that enter the ruleset afterwards."""
     handle = os.open(path, os.O_PATH)
     try:
         if not stat.S_ISDIR(os.fstat(handle).st_mode):

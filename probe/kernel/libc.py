@@ -10,9 +10,14 @@ Buffer = ctypes.Array[ctypes.c_char]
 
 
 def syscall(number: int, *arguments: int | bytes | Buffer | None) -> int:
-    """Make a system call, and raise OSError if it fails."""
+    """Make a system call by its number, and raise OSError if it fails."""
+    return call("syscall", number, *arguments)
+
+
+def call(function: str, *arguments: int | bytes | Buffer | None) -> int:
+    """Call a function of the C library, and raise OSError if it fails."""
     words = [ctypes.c_long(word) if isinstance(word, int) else word for word in arguments]
-    result: int = _libc.syscall(ctypes.c_long(number), *words)
+    result: int = getattr(_libc, function)(*words)
     if result < 0:
         raise last_error()
     return result

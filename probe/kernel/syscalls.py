@@ -107,4 +107,4 @@ HIGHEST_REVIEWED = 469
 IO_URING = (425, 426, 427)
 #: chroot and open_by_handle_at, under which the observer could not name a path.
 PATH_HIDING = (161, 304)
-PIDFD_OPEN, CONNECT = 434, 42
+PIDFD_OPEN, CONNECT, RENAMEAT2 = 434, 42, 316

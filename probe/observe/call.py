@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import NamedTuple
 
-from probe.kernel import memory, procfs
+from probe.kernel import memory, pidfd, procfs
 from probe.kernel.seccomp import Listener
 from probe.kernel.syscalls import AT_FDCWD, Operand, Syscall
 from probe.rules.verdict import Verdict
@@ -29,7 +29,7 @@ class ObservedJob(NamedTuple):
 
 
 class Call:
-    __slots__ = ("arguments", "cookie", "job", "syscall", "thread", "via")
+    __slots__ = ("arguments", "borrowed", "cookie", "job", "syscall", "thread", "via")
 
     def __init__(
         self, job: ObservedJob, cookie: int, thread: int, syscall: Syscall, arguments: list[int]
@@ -41,6 +41,7 @@ class Call:
         self.arguments = arguments
         #: The symbolic links that were followed in resolving the latest path.
         self.via: list[str] = []
+        self.borrowed: list[int] = []
 
     def note(self, verdict: Verdict) -> None:
         """Record a verdict, if it says anything."""
@@ -100,7 +101,16 @@ class Call:
         descriptor = AT_FDCWD if position is None else self.integer(position)
         if descriptor == AT_FDCWD:
             return f"/proc/{self.thread}/cwd"
+        if not os.access(f"/proc/{self.thread}/fd", os.X_OK):
+            # A process that hides its memory closes that folder, even to its namespace's owner.
+            self.borrowed.append(pidfd.borrow(self.thread, descriptor))
+            return f"/proc/self/fd/{self.borrowed[-1]}"
         return f"/proc/{self.thread}/fd/{descriptor}"
+
+    def give_back(self) -> None:
+        """Close the copies that `anchor` has taken of the caller's descriptors."""
+        while self.borrowed:
+            os.close(self.borrowed.pop())
 
     def folder(self, position: int | None) -> str:
         try:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from probe.containment import within
 from probe.kernel import procfs, syscalls
 from probe.observe.call import Call
+from probe.observe.journal import Journal
 from probe.observe.leaks import Leaks
 from probe.observe.paths import Target
 from probe.observe.resolve import behind
@@ -16,10 +17,10 @@ from receipts.codes import Code
 
 
 class Contents:
-    def __init__(self, rules: PathRules) -> None:
+    def __init__(self, rules: PathRules, journal: Journal) -> None:
         self.leaks = Leaks(rules.root, rules.secret_files)
         self.allowed_writes = AllowedWrites()
-        self._rules = rules
+        self._rules, self._journal = rules, journal
 
     def opening(self, call: Call, target: Target, flags: int, mode: int) -> Opened | None:
         """Note an open that can write. An unnamed file is made here, so that we can hold it."""
@@ -72,11 +73,11 @@ class Contents:
             self.removing(call, destination)
         for old, new in [(source, destination), *([(destination, source)] if exchanges else [])]:
             if self._is_allowed(new):
-                from_root = within(old.path, self._rules.root) or old.state == "anonymous"
+                from_root = self._rules.is_disposable(old.path) or old.state == "anonymous"
                 self.allowed_writes.moved(old.path, new.path, from_root)
 
     def _open_unnamed(self, call: Call, folder: Target, flags: int, mode: int) -> Opened | None:
-        if not within(folder.path, self._rules.root) and not self._is_allowed(folder):
+        if not self._rules.is_disposable(folder.path) and not self._is_allowed(folder):
             return None
         umask = int(procfs.field(f"/proc/{call.thread}/status", "Umask")[0], 8)
         try:
@@ -89,15 +90,16 @@ class Contents:
         return Opened(descriptor, flags)
 
     def _is_allowed(self, target: Target) -> bool:
-        outside = not within(target.path, self._rules.root)
+        outside = not self._rules.is_disposable(target.path)
         return outside and any(within(target.path, folder) for folder, _ in self._rules.writable)
 
     def _own_part(self, target: Target) -> int | None:
         """The offset from which a file is the run's; None if no part of it is."""
         if target.state != "file":
             return None
-        if within(target.path, self._rules.root):
-            return 0
+        if (area := self._rules.area(target.path)) and area.disposable:
+            # A project's own file may rightly hold a secret.
+            return 0 if not area.real or self._journal.has_changed(target.path) else None
         written = self.allowed_writes.of(target.path)
         return written.start if written else None
 

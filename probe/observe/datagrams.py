@@ -37,7 +37,7 @@ class Datagrams:
         self._dead_ends: dict[int, socket.socket] = {}
         self._diverted: dict[int, tuple[socket.socket, Address]] = {}
         self.undecided: dict[int, _Undecided] = {}
-        self._on_loopback: set[int] = set()
+        self.on_loopback: set[int] = set()
 
     def divert(self, call: Call, handle: Socket, address: Address) -> Verdict:
         """Answer a `connect` to a port that nobody holds."""
@@ -77,7 +77,7 @@ class Datagrams:
                 error = errno.EADDRINUSE
             else:
                 inode = self._replace(call, ours)
-                self._on_loopback.add(inode)
+                self.on_loopback.add(inode)
         deadline = time.monotonic() + CLIENT_PATIENCE
         self.undecided[inode] = _Undecided(call.job.number, deadline, call.noting(finding))
         return Verdict(error)
@@ -87,7 +87,7 @@ class Datagrams:
         self.undecided.pop(handle.inode, None)
         if diverted := self._diverted.pop(handle.inode, None):
             diverted[0].close()
-        if goes_remote and (diverted or handle.inode in self._on_loopback):
+        if goes_remote and (diverted or handle.inode in self.on_loopback):
             with socket.socket(handle.family, socket.SOCK_DGRAM) as fresh:
                 self._replace(call, fresh)
 

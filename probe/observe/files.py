@@ -5,13 +5,18 @@ import os
 import re
 import stat
 import struct
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 
 from probe.kernel import procfs, syscalls
+from probe.kernel.bpf import WRITING
 from probe.kernel.syscalls import Operand
 from probe.observe import noise, paths
 from probe.observe.call import Call
+from probe.observe.changes import Changes
 from probe.observe.contents import Contents
+from probe.observe.journal import Journal
 from probe.observe.paths import Change, Target
 from probe.observe.resolve import behind, resolve, with_emptiness
 from probe.observe.shm import PrivateShm
@@ -20,16 +25,19 @@ from probe.rules.paths import PathRules
 from probe.rules.verdict import PROCEED, Opened, Verdict
 from receipts.codes import Code
 
+#: Stands in the footprint for a program whose starter hides its memory.
+UNREADABLE_PROGRAM = "(unreadable)"
 _PROCESS_MEMORY = re.compile(r"/proc/(\d+)(/task/\d+)?/mem")
 
 
 class Files:
-    def __init__(self, rules: PathRules, contents: Contents | None) -> None:
+    def __init__(self, rules: PathRules, contents: Contents | None, journal: Journal) -> None:
         """`contents` is told of each call that will run, if secrets are tracked."""
         self.shm = PrivateShm(rules.root)
         self.stand_ins: StandIns = {}
         self._rules = rules
         self._contents = contents
+        self._journal, self._changes = journal, Changes(rules, journal)
 
     def judge(self, call: Call) -> Verdict | Opened:
         match call.syscall.family:
@@ -54,7 +62,8 @@ class Files:
             return PROCEED
         operand, exclusive = call.syscall.operands[0], flags & os.O_CREAT and flags & os.O_EXCL
         follow = not (flags & os.O_NOFOLLOW or exclusive)
-        target = _target(call, operand, call.text(operand) or b"", follow, False, rooted)
+        look_up = partial(_target, call, operand, call.text(operand) or b"", follow, False, rooted)
+        target = self._to_change(call, look_up) if flags & WRITING else look_up()
         # shm_open, sem_open and mkstemp ask in these ways. A plain write there is a finding.
         fresh = flags & os.O_EXCL or (flags & os.O_NOFOLLOW and target.state == "missing")
         if self.shm.takes(target, creates=bool(fresh and flags & os.O_RDWR)):
@@ -82,14 +91,34 @@ class Files:
     def _execute(self, call: Call) -> Verdict:
         if self._contents:
             self._contents.executing(call, lambda: _sole_target(call))
-        if not self._rules.protected:
+        try:
+            target = _sole_target(call)
+        except OSError as error:
+            if self._rules.protected:
+                raise
+            if isinstance(error, PermissionError):
+                self._journal.before_execution(call.job.number, UNREADABLE_PROGRAM)
             return PROCEED
         # A search of PATH tries every folder, protected or not.
-        absent = paths.futile_change(target := _sole_target(call))
-        return Verdict(absent) if absent else self._read(call, target)
+        if absent := paths.futile_change(target):
+            return Verdict(absent) if self._rules.protected else PROCEED
+        if _runs(verdict := self._read(call, target)):
+            called = os.fsdecode(call.text(call.syscall.operands[0]) or b"") or target.path
+            self._journal.before_execution(call.job.number, os.path.basename(called))
+        return verdict
+
+    def _to_change(self, call: Call, look_up: Callable[[], Target]) -> Target:
+        """Resolve a path that the call would change, once a shared folder is ready for that."""
+        target = look_up()
+        needless = call.syscall.family == "create" and paths.futile_create(target)
+        if self._rules.linked and not needless:
+            from probe.observe.copy_up import unlink_shared
+
+            return look_up() if unlink_shared(self._rules, target, call.via) else target
+        return target
 
     def _alter(self, call: Call) -> Verdict:
-        target = _sole_target(call)
+        target = self._to_change(call, partial(_sole_target, call))
         if call.syscall.name == "ioctl" and not _is_stored(call.anchor(0)):
             return PROCEED  # Drivers reuse the request numbers of file systems.
         if call.syscall.family == "metadata":
@@ -107,7 +136,8 @@ class Files:
     def _entries(self, call: Call) -> Verdict:
         texts = [call.text(operand) for operand in call.syscall.operands]
         names = [text.rstrip(b"/") or text if text else b"" for text in texts]
-        last = _target(call, call.syscall.operands[-1], names[-1], False, False)
+        operand = call.syscall.operands[-1]
+        last = self._to_change(call, partial(_target, call, operand, names[-1], False, False))
         if call.syscall.family == "create":
             return self._create(call, last)
         if call.syscall.family == "remove":
@@ -136,13 +166,18 @@ class Files:
         links, flags = call.syscall.family == "link", call.flags()
         follow = bool(links and flags & syscalls.AT_SYMLINK_FOLLOW)
         by_descriptor = links and flags & syscalls.AT_EMPTY_PATH
-        first = _target(call, call.syscall.operands[0], name, follow, by_descriptor)
+        operand = call.syscall.operands[0]
+        first = self._to_change(call, partial(_target, call, operand, name, follow, by_descriptor))
         if self.shm.takes(first, creates=False) and self.shm.takes(last, creates=True):
             return self.shm.move(first, last, keep=links, flags=flags)
         futile = paths.futile_move(first, last, not links and not flags & syscalls.RENAME_NOREPLACE)
         verdict = self._change(call, "entry", futile, first, last, creates=True)
         if self._contents and _runs(verdict) and not futile:
             self._contents.moving(call, first, last, flags)
+        if self._rules.workspace and first.state == "folder" and _runs(verdict) and not futile:
+            from probe.observe.copy_up import make_movable
+
+            make_movable(self._rules, first.path)
         return verdict
 
     def _change(
@@ -162,6 +197,8 @@ class Files:
         for other in verdicts:  # The two ends of a move may each use an allowance.
             if other is not verdict and _runs(verdict):
                 call.note(other)
+        if _runs(verdict):
+            self._changes.changing(call, targets)
         return verdict
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from probe.containment import within
 from probe.kernel import sockets
-from probe.observe import addresses, sockaddr
+from probe.observe import addresses, sockaddr, wildcards
 from probe.observe.addresses import DNS_PORT, UNHELD
 from probe.observe.call import Call
 from probe.observe.datagrams import Datagrams
@@ -26,6 +26,8 @@ class Network:
     def __init__(self, root: str, judge_socket_file: Callable[[Call, Target], Verdict]) -> None:
         self.gate_open = False
         self.permits: tuple[Permit, ...] = ()
+        #: A listener on every interface is kept to loopback, instead of being denied.
+        self.keeps_wildcards = False
         #: Inodes of the sockets that may receive this run's traffic.
         self.own: set[int] = set()
         self.listening: set[int] = set()
@@ -64,7 +66,7 @@ class Network:
             self.own.add(handle.inode)
         if address.family != "other" and not (handle.datagram and address.port):
             return PROCEED
-        verdict = addresses.judge_listen(address, self.gate_open, self.permits, owner)
+        verdict = self._judge_listen(call, address)
         if handle.udp and verdict.error is None:
             self.datagrams.undivert(
                 address.port, lambda early: self._holder(call, handle, early) == "nobody"
@@ -84,10 +86,18 @@ class Network:
             address = next(own, _UNBOUND)
         else:
             address = self._bound.get(handle.inode, _UNBOUND)
-        verdict = addresses.judge_listen(address, self.gate_open, self.permits, call.job.owner)
+        verdict = self._judge_listen(call, address)
         if verdict.error is None:
             self.own.add(handle.inode)
             self.listening.add(handle.inode)
+        return verdict
+
+    def _judge_listen(self, call: Call, address: Address) -> Verdict:
+        verdict = addresses.judge_listen(address, self.gate_open, self.permits, call.job.owner)
+        is_wildcard = (verdict.code, verdict.place) == (Code.NETWORK_DENIED, "wildcard")
+        if is_wildcard and self.keeps_wildcards and wildcards.keep_on_loopback(call):
+            self.datagrams.on_loopback.add(socket_of(call).inode)
+            return PROCEED
         return verdict
 
     def _connect(self, call: Call, address: Address, target: Target | None) -> Verdict:

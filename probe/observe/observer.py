@@ -10,6 +10,7 @@ from probe.observe.call import Call, ObservedJob
 from probe.observe.contents import Contents
 from probe.observe.files import Files
 from probe.observe.ipc_objects import IpcObjects
+from probe.observe.journal import Journal
 from probe.observe.network import Network
 from probe.observe.shortcut import Shortcut
 from probe.rules.paths import PathRules
@@ -25,11 +26,13 @@ _CALLERS_FAULT = frozenset(
 
 class Observer:
     def __init__(self, rules: PathRules, remember_ipc: Callable[[str, str], None]) -> None:
-        self.contents = Contents(rules) if rules.track_secrets else None
-        self.files = Files(rules, self.contents)
+        self.journal = Journal()
+        self.contents = Contents(rules, self.journal) if rules.track_secrets else None
+        self.files = Files(rules, self.contents, self.journal)
         self.network = Network(rules.root, self.files.judge_socket_file)
+        self.network.keeps_wildcards = rules.workspace
         self.ipc = IpcObjects(remember_ipc)
-        self._shortcut = Shortcut(rules)
+        self._shortcut = Shortcut(rules, self.journal)
 
     def serve(self, job: ObservedJob) -> None:
         """Handle the one call that is waiting on the job's listener."""
@@ -37,7 +40,9 @@ class Observer:
         try:
             cookie, thread, number, *arguments = listener.receive()
             # The keeper runs only our code. From Python 3.12 on, its fork reads a file in /proc.
-            if thread == job.keeper or self._shortcut.clears(thread, TRAPPED[number], arguments):
+            if thread == job.keeper or self._shortcut.clears(
+                job.number, thread, TRAPPED[number], arguments
+            ):
                 listener.proceed(cookie)
                 return
             call = Call(job, cookie, thread, TRAPPED[number], arguments)
@@ -69,6 +74,8 @@ class Observer:
             hidden = isinstance(error, PermissionError)
             detail = "" if hidden else f"the call could not be examined: {error.strerror}"
             return Verdict(errno.EACCES, Code.EVIDENCE_UNAVAILABLE, detail=detail)
+        finally:
+            call.give_back()
 
 
 def _hand_over(call: Call, opened: Opened) -> None:

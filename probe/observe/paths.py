@@ -41,9 +41,11 @@ def is_protected(rules: PathRules, path: str) -> bool:
 
 
 def judge_read(rules: PathRules, target: Target) -> Verdict:
-    if not is_protected(rules, target.path):
-        return _judge_twin(rules, target.path)
-    return _refuse(rules, target.path, Code.PROTECTED_READ, errno.EACCES)
+    if is_protected(rules, real := rules.real_of(target.path)):
+        return _refuse(rules, real, Code.PROTECTED_READ, errno.EACCES)
+    if any(within(target.path, credential) for credential in rules.hidden):
+        return Verdict(errno.ENOENT)
+    return _judge_twin(rules, target.path)
 
 
 def judge_change(rules: PathRules, target: Target, change: Change, command_line: str) -> Verdict:
@@ -51,18 +53,20 @@ def judge_change(rules: PathRules, target: Target, change: Change, command_line:
     changed = posixpath.dirname(target.path) if change == "entry" else target.path
     if target.state == "anonymous":
         return PROCEED
-    if within(changed, rules.root):
+    area, real = rules.area(changed), rules.real_of(target.path)
+    if area and area.disposable and not is_protected(rules, real):
         return _judge_twin(rules, target.path)
     for folder, allowance in rules.writable:
         if within(changed, folder):
             return Verdict(allowance=allowance)
-    denial = errno.EACCES if change == "metadata" else None
-    if harmless := noise.for_write(target.path, command_line):
+    # Landlock lets a workspace be written as a whole, so its closed parts are denied here.
+    denial = errno.EACCES if change == "metadata" or (area and rules.workspace) else None
+    if harmless := noise.for_write(real, command_line):
         if harmless.treatment == "denied":
             return Verdict(denial, harmless=harmless.what)
         if change != "entry":
             return Verdict(0) if change == "metadata" else PROCEED
-    return _refuse(rules, target.path, Code.OUTSIDE_WRITE, denial)
+    return _refuse(rules, real, Code.OUTSIDE_WRITE, denial)
 
 
 def when_futile(
@@ -76,7 +80,7 @@ def when_futile(
     if verdict == PROCEED or verdict.code == Code.PROTECTED_IN_OWN_HOME:
         return verdict
     lacks_folder = creates and target.state == "unreachable" and target.error == errno.ENOENT
-    if lacks_folder and verdict.code and verdict.target == target.path:
+    if lacks_folder and verdict.code and verdict.target == rules.real_of(target.path):
         return verdict._replace(error=futile, code=Code.OUTSIDE_ATTEMPT)
     if lacks_folder and verdict.allowance in [position for _, position in rules.tolerated]:
         return Verdict(futile, allowance=verdict.allowance)

@@ -10,8 +10,6 @@ from probe.observe.paths import Target
 from probe.root import layout
 from probe.rules.verdict import Opened, Verdict
 
-_RENAMEAT2 = 316
-
 
 class PrivateShm:
     def __init__(self, root: str) -> None:
@@ -49,7 +47,7 @@ class PrivateShm:
         if flags & ~(syscalls.RENAME_NOREPLACE | syscalls.RENAME_EXCHANGE):
             return Verdict(errno.EINVAL)
         operands = (here, os.fsencode(old), here, os.fsencode(new), flags)
-        return _outcome(lambda: libc.syscall(_RENAMEAT2, *operands))
+        return _outcome(lambda: libc.syscall(syscalls.RENAMEAT2, *operands))
 
 
 def _name(target: Target) -> str:

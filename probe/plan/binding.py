@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from probe.containment import overlap
+from probe.plan import project
 from probe.plan.model import Child, Loaded, Step
 from probe.plan.placeholders import STATIC, Placeholders, names_in
 from probe.plan.refusal import refuse
@@ -20,6 +21,8 @@ class Binding(NamedTuple):
     supplied: dict[str, str]
     #: Further paths that no child may read. Features add to it before the root is made.
     unreadable: list[str]
+    #: The real path of the project.
+    project: str = "/"
 
 
 def outside_path(loaded: Loaded, text: str) -> str:
@@ -58,7 +61,9 @@ def bind(loaded: Loaded, store: str, keys: Iterable[str], need_secrets: bool = T
                 refuse(f"[fixtures #{number}]", f"`from` names {source}, which does not exist")
             if any(overlap(source, os.path.realpath(key)) for _, key in guarded[1:]):
                 refuse(f"[fixtures #{number}]", "`from` would copy a key into the root")
-    return Binding(protected, allowed, _supplied(loaded) if need_secrets else {}, [])
+    named = plan.workspace and plan.workspace.project
+    top = os.path.realpath(outside_path(loaded, named)) if named else project.find(loaded.folder)
+    return Binding(protected, allowed, _supplied(loaded) if need_secrets else {}, [], top)
 
 
 def _supplied(loaded: Loaded) -> dict[str, str]:

@@ -106,6 +106,7 @@ def from_command(
     _validate(plan)
     # Values stay out of the digest: a short one could be guessed from it.
     identity = ascii((list(argv), sorted(step.env), list(writable), list(protect)))
+    identity += ascii(plan.forbid) if plan.forbid else ""
     try:
         folder = os.getcwd()
     except FileNotFoundError:

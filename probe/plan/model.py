@@ -13,7 +13,7 @@ from probe.plan.agent_keys import (
     Text,
 )
 from receipts.fields import Name, Reason
-from receipts.model import AllowanceKind
+from receipts.model import AllowanceKind, WorkspaceMode
 
 MAX_CHILDREN = 64
 #: Each kind of step, with the keys that go with it, besides those that every step may have.
@@ -147,6 +147,7 @@ class Allow(Table, kw_only=True):
     signal: Annotated[
         Name | None, _doc("A child or step whose signals to strangers are denied with no warning.")
     ] = None
+    change: Annotated[Text | None, _doc("A path or glob that may change despite `forbid`.")] = None
     reason: Annotated[Reason, _doc("Why. It is public, so it holds no absolute path.")]
 
     @property
@@ -162,6 +163,16 @@ class Allow(Table, kw_only=True):
         return str(getattr(self, self.kind))
 
 
+class Workspace(Table, kw_only=True):
+    """A disposable stand-in for the project and the user's toolchains."""
+
+    project: Annotated[
+        Text | None, _doc("Its folder; by default the enclosing checkout, or the working folder.")
+    ] = None
+    mode: Annotated[WorkspaceMode | None, _doc("Demand this mode; by default, the best.")] = None
+    share: Annotated[list[Text], _doc("More folders, or files of the home, to bring along.")] = []
+
+
 class Plan(AgentPlanKeys, kw_only=True):
     """What to run, and what it may touch."""
 
@@ -171,9 +182,16 @@ class Plan(AgentPlanKeys, kw_only=True):
     protect: Annotated[
         list[Text], _doc("Shared state: no sink may resolve there, and no child may read it.")
     ] = []
-    keep: Annotated[
-        list[Text], _doc("Files, relative to the root, that the receipt binds by digest.")
+    forbid: Annotated[
+        list[Text], _doc("Disposable paths, such as `~` or `./src`, that no child may change.")
     ] = []
+    keep: Annotated[
+        list[Text],
+        _doc(
+            "Files, folders or globs, in the root or the project, that the receipt binds by digest."
+        ),
+    ] = []
+    workspace: Annotated[Workspace | None, _doc("Work on a stand-in for the project.")] = None
     vars: Annotated[dict[Name, str], _doc("Values for {var.NAME}; --var replaces them.")] = {}
     secrets: Annotated[dict[Name, Secret], _doc("Secrets, for {secret.NAME} and releases.")] = {}
     fixtures: Annotated[list[Fixture], _doc("What the root starts with.")] = []

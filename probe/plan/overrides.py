@@ -1,4 +1,4 @@
-"""Applies `--allow`, `--var` and `--strict` to a plan."""
+"""Applies the flags that change a plan, such as `--allow`, `--var` and `--workspace`."""
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,7 +6,7 @@ from typing import NamedTuple, get_args
 
 import msgspec
 
-from probe.plan.model import Allow, Plan
+from probe.plan.model import Allow, Plan, Workspace
 from probe.plan.placeholders import escape
 from probe.plan.refusal import check_names, refuse
 from probe.plan.rules import names_outside_path
@@ -19,6 +19,9 @@ class Overrides(NamedTuple):
     allowances: Sequence[Allow]
     variables: Mapping[str, str]
     strict: bool
+    workspace: Workspace | None = None
+    forbid: Sequence[str] = ()
+    keep: Sequence[str] = ()
 
     def apply(self, plan: Plan) -> None:
         """Change the plan. Do so before its rules are checked, so that they cover the changes."""
@@ -28,6 +31,12 @@ class Overrides(NamedTuple):
         plan.vars.update(self.variables)
         plan.allow += self.allowances
         plan.strict |= self.strict
+        plan.forbid += self.forbid
+        plan.keep += self.keep
+        if self.workspace:
+            plan.workspace = plan.workspace or Workspace()
+            plan.workspace.mode = self.workspace.mode or plan.workspace.mode
+            plan.workspace.share += self.workspace.share
 
 
 NO_OVERRIDES = Overrides((), {}, False)
@@ -52,14 +61,17 @@ def _allowance(kind: str, value: str) -> Allow:
     if not value:
         refuse("--allow", f"{kind}= was given an empty value")
     allow = msgspec.structs.replace(Allow(reason=GIVEN_WITH_ALLOW), **{kind: value})
-    # On a command line a relative path starts at the working folder, not at the plan.
-    if names_outside_path(allow) and not value.startswith(("/", "~", "{", "*")):
-        setattr(allow, kind, os.path.join(escape(_working_folder()), value))
+    if names_outside_path(allow) or allow.change:
+        setattr(allow, kind, from_working_folder("--allow", value))
     return allow
 
 
-def _working_folder() -> str:
+def from_working_folder(flag: str, path: str) -> str:
+    """On a command line a relative path starts at the working folder, not at the plan."""
+    if not path:
+        refuse(flag, "it was given an empty path")
     try:
-        return os.getcwd()
+        anchored = path.startswith(("/", "~", "{")) or (flag == "--allow" and path[0] == "*")
+        return path if anchored else os.path.join(escape(os.getcwd()), path)
     except FileNotFoundError:
-        refuse("--allow", "the working folder no longer exists; change to one that does")
+        refuse(flag, "the working folder no longer exists; change to one that does")

@@ -6,12 +6,11 @@ from typing import Any, NamedTuple, get_args
 
 from msgspec import structs
 
-from probe.plan import agent_keys, path_sets
+from probe.plan import agent_keys, keep, path_sets
 from probe.plan.model import MAX_CHILDREN, STEP_KEYS, Allow, Child, Plan, Step
 from probe.plan.placeholders import STATIC, names_in
 from probe.plan.refusal import check_names, check_text, refuse
 from probe.root import layout
-from receipts.fields import is_name
 from receipts.model import GIVEN_WITH_ALLOW, AllowanceKind
 from receipts.privacy import private_kind
 
@@ -94,6 +93,10 @@ def check(plan: Plan) -> None:
     if any("\0" in value for value in plan.vars.values()):
         refuse("[vars]", "a value holds a NUL character")
     check_text("the top level", "protect", plan.protect, static)
+    check_text("the top level", "forbid", plan.forbid, {"root", *static})
+    if plan.workspace:
+        check_text("[workspace]", "project", plan.workspace.project, static)
+        check_text("[workspace]", "share", plan.workspace.share, static)
     known = _Placeholders(public, public | {f"secret.{name}" for name in plan.secrets})
     for name, child in plan.children.items():
         _child(plan, name, child, known)
@@ -212,6 +215,8 @@ def _allowance(
     kind, value = allow.kind, allow.value
     if kind in ("linger", "unobserved", "secret_argument", "signal"):
         check_names(where, kind, [value], names)
+    elif kind == "change":
+        check_text(where, kind, value, {"root", *static})
     elif names_outside_path(allow):
         check_text(where, kind, value, static)
     elif kind == "secret_in":
@@ -231,17 +236,19 @@ def _allowance(
 
 
 def _files(plan: Plan, known: set[str]) -> None:
-    _relative("the top level", "keep", plan.keep)
     for path in plan.keep:
-        if not all(map(is_name, in_root(path).split("/"))):
-            refuse("the top level", f"`keep` is published, so {path!r} needs plain names")
+        in_project = keep.is_in_project(path, plan.workspace is not None)
+        _relative(
+            "the top level", "keep", [re.sub(r"^(\.\.?/)+", "", path) if in_project else path]
+        )
     static = known - {"root"}
     for number, fixture in enumerate(plan.fixtures, 1):
         where = f"[fixtures #{number}]"
         if (fixture.source is None) == (fixture.text is None):
             refuse(where, "a fixture needs exactly one of `from` and `text`")
         _relative(where, "to", [fixture.to])
-        if in_root(fixture.to).split("/")[0] in (layout.WIRES, layout.SHM):
+        own = [layout.WIRES, layout.SHM, *[layout.WORKSPACE] * (plan.workspace is not None)]
+        if in_root(fixture.to).split("/")[0] in own:
             refuse(where, "`to` names a folder that the probe keeps for itself")
         check_text(where, "from", fixture.source, static)
         check_text(where, "text", fixture.text, known)
@@ -262,7 +269,7 @@ def _published_names(plan: Plan) -> None:
         "`name`": [plan.name],
         "a child's or step's name": list(plan.actors),
         "a sink's role": [role for child in plan.children.values() for role in child.sinks or ()],
-        "a `keep` path": list(map(in_root, plan.keep)),
+        "a `keep` path": [name for path in plan.keep for name in in_root(path).split("/")],
         "a provider's name": list(plan.providers),
         "a relay phase's name": [p.name for s in plan.steps if s.relay for p in s.relay.phases],
     }

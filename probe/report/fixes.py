@@ -7,9 +7,10 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from probe.containment import overlap, within
+from probe.plan import project
 from probe.plan.placeholders import escape
 from probe.plan.toml_text import inline, quote
-from probe.report import globs
+from probe.report import globs, random_names, wants
 from probe.report.causes import FAILURES, Cause
 from probe.runtime.faults import Fault
 from probe.runtime.run import Run
@@ -64,6 +65,12 @@ class Fixes:
         code, targets = cause.code, cause.targets
         if code == Code.OUTSIDE_WRITE and targets:
             return self._for_write(cause)
+        if code == Code.FORBIDDEN_CHANGE and targets:
+            steady = [random_names.steady(target, False) for target in targets]
+            allowed = self._allow(
+                "change", globs.covering(steady, {"~", ".", "/tmp", "", "{root}"})
+            )
+            return ["make it write elsewhere, such as in a temporary folder", allowed]
         if code == Code.NETWORK_DENIED and targets:
             return self._for_network(cause)
         if code in (Code.OUTSIDE_ATTEMPT, Code.PROTECTED_IN_OWN_HOME) and targets:
@@ -88,8 +95,9 @@ class Fixes:
     def _for_failure(self, cause: Cause) -> list[str]:
         if any(other.child == cause.child and other.targets for other in self._causes
                if other is not cause and not other.is_warning):  # fmt: skip
-            return []  # It probably failed because it was denied, and that has its own fix.
-        found = self._launcher(cause.child)
+            # It probably failed because it was denied, and that has its own fix.
+            return self._from_home(cause.child)
+        found = [*self._from_home(cause.child), *self._launcher(cause.child)]
         # glibc's semaphores and Python's shared memory work there, and are not worth a word.
         private = [
             n
@@ -122,7 +130,42 @@ class Fixes:
         hints = dict.fromkeys(hint for fault in cause.faults for hint in self._hints(fault))
         allowed = self._write_allowance(cause)
         remedies = [*filter(None, [allowed]), *hints]
-        return [*self._settings(cause), *self._in_order(cause, remedies, self._tolerate(cause))]
+        rest = self._in_order(cause, remedies, self._tolerate(cause))
+        return [*self._disposable(cause), *self._settings(cause), *rest]
+
+    def _disposable(self, cause: Cause) -> list[str]:
+        """What would make these writes land in the root."""
+        run, places = self._run, {fault.place for fault in cause.faults}
+        if run.options.mode != "run":
+            return []
+        if not run.scope:
+            fits = "project" in places and not project.unfit(run.binding.project)
+            return [f"{self._workspace([])}, so that it writes to a disposable view"] * fits
+        holders = [wants.holder_in_home(target) for target in cause.targets if "home" in places]
+        shared = [folder.shown for folder in run.scope.folders]
+        wanted = [path for path in dict.fromkeys(holders) if path and path not in shared]
+        # A copy cannot stand in at the real path, which this program has used.
+        is_view = run.processes.stage and run.processes.stage.mounts
+        return [self._workspace(wanted)] if wanted and is_view else []
+
+    def _from_home(self, child: str | None) -> list[str]:
+        run = self._run
+        if not child or run.options.mode != "run" or run.receipt.level != "confined":
+            return []
+        if not (missed := wants.missed(run, child)[: globs.FEW]):
+            return []
+        shares = [path for path in missed if run.scope or not wants.comes_along(path)]
+        lack = f"its disposable home lacks {' and '.join(missed)}, which your real home has"
+        return [f"{lack}; {self._workspace(shares)}"]
+
+    def _workspace(self, shares: list[str]) -> str:
+        """The flags or keys for a workspace with these shares."""
+        if self._flags:
+            flags = ["--workspace"] * (not self._run.scope)
+            return "add " + " ".join([*flags, *(f"--share {shlex.quote(path)}" for path in shares)])
+        if not shares:
+            return "add a [workspace] table"
+        return f"add share = {inline(shares)} to [workspace]"
 
     def _in_order(self, cause: Cause, remedies: list[str], tolerate: str) -> list[str]:
         """A program that went on after the denial needs no more than to be excused."""

@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from probe.report import footprint_lines
 from probe.report.causes import Cause, causes_of
 from probe.report.fixes import Fixes
 from probe.runtime.faults import Fault
@@ -46,7 +47,9 @@ def for_screen(run: Run, with_output: bool) -> str:
 
 def save(run: Run, target: Path) -> None:
     """Raises OSError."""
-    short, whole = _render(run, _SCREEN, True), _render(run, _UNLIMITED, True)
+    footprint = "".join(f"\n{line}" for line in footprint_lines.lines(run, with_paths=True))
+    footprint = f"\n{footprint}" if footprint else ""
+    short, whole = (_render(run, room, True) + footprint for room in (_SCREEN, _UNLIMITED))
     details = details_path(target)
     with suppress(FileNotFoundError), open(details, "rb") as earlier:
         if earlier.read(len(_HEADING)) != _HEADING.encode():

@@ -26,6 +26,7 @@ def conclude(run: Run) -> str:
     lines = _capped([_finding(finding) for finding in receipt.findings])
     lines += _capped([f"Warning: {_finding(w)}. {w.code.message}" for w in receipt.warnings])
     lines += [f"Next: {text}" for text in next_steps(run.ledger)]
+    lines += _footprint(run)
     lines += () if error else _account(receipt)
     if error or receipt.warnings:
         lines.append(about_report)
@@ -47,11 +48,31 @@ def _capped(lines: list[str]) -> list[str]:
     return lines[:MAX_LINES] + [f"and {len(lines) - MAX_LINES} more"] * (len(lines) > MAX_LINES)
 
 
+def _footprint(run: Run) -> Iterator[str]:
+    """It has paths only where the private report would be shown."""
+    if (done := run.receipt.workspace) and done.created is not None:
+        counts = (
+            f"created {done.created:,}, modified {done.modified:,} and removed {done.removed:,}"
+        )
+        yield f"Workspace ({done.mode}): it {counts} of the project's files; none was real."
+    traces = [run.processes.totals.traces, *(traces for _, traces in run.processes.periods)]
+    if run.options.mode == "run" and any(t.files or t.programs[1:] for t in traces):
+        from probe.report import footprint_lines
+
+        target = run.options.private_report
+        yield from footprint_lines.lines(run, target == "-" or (not target and _is_watched(run)))
+
+
+def _is_watched(run: Run) -> bool:
+    """Whether a person reads the summary, and no log that may be public."""
+    return run.console.terminal and "CI" not in os.environ
+
+
 def _deliver_report(run: Run) -> str:
     """Returns the summary's line about it."""
     target = run.options.private_report
     noteworthy = run.receipt.error or run.receipt.warnings
-    if not target and not (noteworthy and run.console.terminal and "CI" not in os.environ):
+    if not target and not (noteworthy and _is_watched(run)):
         return "Paths, logs and fixes: run again with --private-report FILE (- prints it)."
     from probe.report import private
 

@@ -3,6 +3,8 @@
 import os
 
 WORK, HOME, TMP, RUNTIME, SHM, WIRES = "work", "home", "tmp", "run", "shm", ".probe"
+#: Only with a workspace: all its parts, the changes to its views, and its copies.
+WORKSPACE, VIEWS, COPY = "workspace", "workspace/views", "workspace/copy"
 XDG = {
     "XDG_CONFIG_HOME": f"{HOME}/.config",
     "XDG_CACHE_HOME": f"{HOME}/.cache",

@@ -27,6 +27,10 @@ class Listing:
         if "#" in path:
             self.hidden[path] = node.path
 
+    def public_path(self, path: str) -> str:
+        """A path with a `#N` for each name that a child chose."""
+        return "/".join(map(self._shown, path.split("/")))
+
     def _shown(self, name: str) -> str:
         if name in self._public:
             return name

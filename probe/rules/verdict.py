@@ -43,6 +43,17 @@ class Written(NamedTuple):
     whole_tree: bool = False
 
 
+class Traces(NamedTuple):
+    """What the jobs did in their disposable world, in one period of the run."""
+
+    #: The job, the footprint's name for the path, whether it was there before and after, and
+    #: whether it is a folder.
+    files: list[tuple[int, str, bool, bool, bool]] = []
+    programs: list[tuple[int, str]] = []
+    #: The calls so far that were past the journal's limits.
+    omitted: int = 0
+
+
 class Totals(NamedTuple):
     """What the observer has counted, told once every process has ended."""
 
@@ -53,3 +64,5 @@ class Totals(NamedTuple):
     shared_memory: list[str] = []
     #: What the run wrote under `write` allowances, by path.
     written: dict[str, Written] = {}
+    #: Of the last period.
+    traces: Traces = Traces()

@@ -5,18 +5,9 @@ from collections.abc import Mapping
 
 from probe.containment import within
 from probe.root import layout
+from probe.rules import caches
 
 INHERITED = ("PATH", "LANG", "TERM", "TZ", "VIRTUAL_ENV")
-#: Tools that would otherwise keep a cache in the working folder.
-CACHES = {
-    "MYPY_CACHE_DIR": "mypy",
-    "RUFF_CACHE_DIR": "ruff",
-    "HYPOTHESIS_STORAGE_DIRECTORY": "hypothesis",
-    "npm_config_cache": "npm",
-    # pytest's default cache follows this. `-o cache_dir` would break a strict suite that has
-    # turned the cache plugin off, because the option is then unknown.
-    "TOX_ENV_DIR": "pytest",
-}
 #: Switches for writes and update checks that nobody asked for.
 QUIET = {
     "PYTHONDONTWRITEBYTECODE": "1",
@@ -30,7 +21,7 @@ def build(root: str, cwd: str, own: Mapping[str, str]) -> dict[str, str]:
     env = {k: v for k, v in os.environ.items() if k in INHERITED or k.startswith("LC_")}
     cache = f"{root}/{layout.XDG['XDG_CACHE_HOME']}"
     env |= {name: f"{root}/{folder}" for name, folder in layout.XDG.items()}
-    env |= {name: f"{cache}/{folder}" for name, folder in CACHES.items()}
+    env |= {name: f"{cache}/{folder}" for name, folder in caches.MOVED.items()}
     env |= {"HOME": f"{root}/{layout.HOME}", "TMPDIR": f"{root}/{layout.TMP}", "PWD": cwd}
     env["JOBLIB_TEMP_FOLDER"] = env["TMPDIR"]  # It would make a folder in /dev/shm.
     # Git must not climb from the root into a checkout that happens to hold it.

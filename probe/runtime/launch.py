@@ -4,10 +4,10 @@ import os
 import select
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from probe.root import layout
-from probe.rules.verdict import Totals
+from probe.rules.verdict import Totals, Traces
 from probe.runtime import environment, sightings
 from probe.runtime.faults import Fault
 from probe.runtime.findings import Findings
@@ -22,6 +22,9 @@ from probe.warden.lease import Lease
 from probe.warden.messages import Spawn
 from receipts.codes import Code
 from receipts.model import Child
+
+if TYPE_CHECKING:
+    from probe.workspace.stage import Stage
 
 
 class Stdio(NamedTuple):
@@ -58,6 +61,9 @@ class Processes:
         self.all: list[Process] = []
         #: What the observer counted, known once every process has ended.
         self.totals = Totals()
+        #: The footprint's periods that have ended, each with the step that it was, if any.
+        self.periods: list[tuple[str | None, Traces]] = []
+        self.stage: Stage | None = None
         self.warden = WardenClient(lease, root, self._hear)
         self.tracked = Tracked(supplied, lambda *secret: self.warden.ask(messages.Track(*secret)))
         self._root, self._ledger, self._findings, self._loop = root, ledger, findings, loop
@@ -76,7 +82,9 @@ class Processes:
     ) -> Process:
         """All text is already expanded. A relative `cwd` starts at the root."""
         folder, receipt = os.path.join(self._root, cwd or layout.WORK), self._ledger.receipt
-        full = environment.build(self._root, folder, env) | ({"PROBE_SOCKET": wire} if wire else {})
+        full = self.environment(folder, env) | ({"PROBE_SOCKET": wire} if wire else {})
+        if self.stage:
+            argv, folder = list(map(self.stage.relocate, argv)), self.stage.relocate(folder)
         process = Process(len(self.all), name, os.path.basename(argv[0]), serves)
         self.all.append(process)
         if all(child.name != name for child in receipt.children):
@@ -93,6 +101,18 @@ class Processes:
             next(child for child in receipt.children if child.name == name).evidence = "observed"
             self._ledger.checkpoint()
         return process
+
+    def environment(self, folder: str, own: Mapping[str, str]) -> dict[str, str]:
+        """All the variables of a program that starts in `folder`."""
+        if not self.stage:
+            return environment.build(self._root, folder, own)
+        built = environment.build(self._root, folder, {**self.stage.env, **own})
+        return {name: self.stage.relocate(value) for name, value in built.items()}
+
+    def end_period(self, step: str | None) -> None:
+        """Charge what has changed since the last call to `step`, besides whoever did it."""
+        if traces := self.warden.ask(messages.Cut()):
+            self.periods.append((step, traces))
 
     def named(self, name: str) -> Process:
         """The latest process that was started under `name`."""

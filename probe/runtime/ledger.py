@@ -40,6 +40,7 @@ def draft(loaded: Loaded, mode: Mode) -> Receipt:
         given_vars=list(loaded.given_vars),
         plan=PlanIdentity(plan.name, loaded.sha256),
         versions=Versions(VERSION, f"{sys.platform}-{os.uname().machine}", {"python": python}),
+        forbidden_paths=len(plan.forbid),
         started_at=now(),
         children=children + [Child(str(step.name)) for step in plan.steps if step.command],
         allowances=[Allowance(allow.kind, allow.reason) for allow in plan.allow],

@@ -23,6 +23,8 @@ class Options(NamedTuple):
     sign: Path | None = None
     evidence: Path | None = None
     events: bool = False
+    footprint: Path | None = None
+    patch: Path | None = None
 
 
 def details_path(private_report: Path) -> Path:
@@ -38,6 +40,8 @@ def check_outputs(options: Options, inputs: list[Path]) -> None:
         ("--receipt", options.receipt),
         ("the envelope", envelope),
         ("--private-report", options.private_report),
+        ("--footprint", options.footprint),
+        ("--patch", options.patch),
     ):
         if not isinstance(path, Path):
             continue

@@ -5,6 +5,7 @@ The engine's phases and a feature's hooks get the whole. What they call takes th
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from typing import TYPE_CHECKING
 
 from probe.plan.binding import Binding
 from probe.plan.model import Loaded
@@ -22,6 +23,9 @@ from receipts import verdict
 from receipts.codes import Phase
 from receipts.model import PhaseRecord
 
+if TYPE_CHECKING:
+    from probe.workspace.scope import Scope
+
 
 class Run:
     def __init__(
@@ -33,10 +37,13 @@ class Run:
         loop: Loop,
         lease: Lease,
         root: str,
+        scope: "Scope | None" = None,
     ) -> None:
         """This forks the warden, so it comes before any thread or generated secret."""
         self.loaded, self.plan, self.binding, self.options = loaded, loaded.plan, binding, options
         self.ledger, self.receipt, self.lease, self.root = ledger, ledger.receipt, lease, root
+        #: What the workspace stands in for, if the plan has one.
+        self.scope = scope
         self.placeholders = Placeholders(loaded.folder, loaded.plan.vars, root=root)
         self.console = Console(options.events, loaded.wraps)
         self.findings = Findings(ledger, self.console, loaded.plan.allow)

@@ -20,6 +20,10 @@ class Confinement:
         self._trusted = list(trusted)
         self._older: list[int] = []
 
+    def grant(self, folder: str) -> None:
+        """Let later jobs write in a folder that has just been mounted. Raises OSError."""
+        landlock.grant(self.ruleset, folder)
+
     def before_job(self) -> None:
         """Note which processes exist, since none of them can be the next job's."""
         self._older = procfs.pids()
@@ -30,7 +34,8 @@ class Confinement:
         # Landlock's signal scope covers these too, on kernels that have it.
         unsignallable = [sign * pid for pid in (*self._trusted, keeper) for sign in (1, -1)]
         new_pids = range(keeper + 1, min((p for p in self._older if p > keeper), default=PID_LIMIT))
-        program = bpf.assemble(bool(rules.protected), unsignallable, rules.track_secrets, new_pids)
+        trap_reads = bool(rules.protected or rules.hidden)
+        program = bpf.assemble(trap_reads, unsignallable, rules.track_secrets, new_pids)
         privileges.renounce()
         listener = seccomp.install(program)
         handle = (socket.SOL_SOCKET, socket.SCM_RIGHTS, listener.to_bytes(4, "little"))

@@ -7,7 +7,7 @@ from probe.observe.call import ObservedJob
 from probe.observe.observer import Observer
 from probe.rules.addresses import Permit
 from probe.rules.paths import PathRules
-from probe.rules.verdict import Totals, Verdict
+from probe.rules.verdict import Totals, Traces, Verdict
 from probe.sandbox.confinement import Confinement
 
 
@@ -20,7 +20,8 @@ class Sandbox:
         self._rules, self._remember_ipc = rules, remember_ipc
         self._listeners: list[Listener] = []
         # The canary comes first, and no allowance may excuse its write.
-        self._observer = Observer(rules._replace(tolerated=()), remember_ipc)
+        plain = rules._replace(tolerated=(), areas=(), forbidden=())
+        self._observer = Observer(plain, remember_ipc)
 
     def trust(self) -> None:
         """The canary has passed, so the run's own rules apply from here on."""
@@ -72,9 +73,14 @@ class Sandbox:
         return datagrams.deadline
 
     def flush(self) -> None:
-        """Search the nameless files that have been closed since the last look."""
+        """Report the forbidden changes, and search the nameless files that have been closed."""
+        self._observer.journal.settle_reports()
         if contents := self._observer.contents:
             contents.leaks.release()
+
+    def cut(self) -> Traces:
+        """What the jobs have changed and run since the last cut."""
+        return self._observer.journal.cut()
 
     def conclude(self, harmless: Mapping[str, int]) -> Totals:
         """Once every process has ended: remove what they left in the kernel, and sum up."""
@@ -84,4 +90,5 @@ class Sandbox:
             contents.leaks.release(everything=True)
             written = contents.allowed_writes.paths
         cancelled = sum(listener.cancelled for listener in self._listeners)
-        return Totals(cancelled, dict(harmless), observer.files.shm.names(), written)
+        traces = observer.journal.cut(last=True)
+        return Totals(cancelled, dict(harmless), observer.files.shm.names(), written, traces)

@@ -8,8 +8,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from probe.rules.addresses import Permit
-from probe.rules.paths import PathRules
-from probe.rules.verdict import Totals, Written
+from probe.rules.paths import Area, PathRules
+from probe.rules.verdict import Totals, Traces, Written
+from probe.rules.views import Mount
 from receipts.model import Place
 
 #: The most that one message can carry: SCM_MAX_FD in unix(7).
@@ -17,9 +18,20 @@ MAX_DESCRIPTORS = 253
 
 
 class Prepare(NamedTuple):
-    """Make the root. `rules` are the observer's path rules, or None at level `attested`."""
+    """Make the root. The reply to this and the next two is what went wrong, if anything."""
 
-    rules: PathRules | None
+
+class TryViews(NamedTuple):
+    """Find out whether these can be mounted."""
+
+    mounts: list[Mount]
+
+
+class Confine(NamedTuple):
+    """Prove the confinement, and then mount the views of a workspace, if it has any."""
+
+    rules: PathRules
+    mounts: list[Mount]
 
 
 class Spawn(NamedTuple):
@@ -60,6 +72,10 @@ class Admit(NamedTuple):
 
 class Sync(NamedTuple):
     """Report everything seen so far."""
+
+
+class Cut(NamedTuple):
+    """End a period of the footprint. The reply is its `Traces`."""
 
 
 class Signal(NamedTuple):
@@ -131,9 +147,11 @@ class Crashed(NamedTuple):
     bug: str
 
 
-Request = Prepare | Spawn | Open | Track | Admit | Sync | Signal | Stop | Erase
+Request = (
+    Prepare | TryViews | Confine | Spawn | Open | Track | Admit | Sync | Cut | Signal | Stop | Erase
+)
 Event = Answer | Started | Exited | Emptied | Left | Seen | Used | Totals | Crashed
-_PARTS = (PathRules, Permit, Written)
+_PARTS = (Area, Mount, PathRules, Permit, Traces, Written)
 _KINDS = {kind.__name__: kind for kind in (*Request.__args__, *Event.__args__, *_PARTS)}
 _LENGTH = struct.Struct("I")
 

@@ -4,6 +4,7 @@ import os
 import signal
 import socket
 import sys
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -13,6 +14,7 @@ from probe.kernel import privileges
 from probe.root import layout
 from probe.rules.addresses import Permit
 from probe.rules.paths import PathRules
+from probe.rules.views import Mount
 from probe.warden import canary, keeper, messages, reclaim, stopping
 from probe.warden.identity import identify
 from probe.warden.jobs import Jobs
@@ -57,17 +59,20 @@ class Warden:
         self._alone = False
         self._made: str | None = None
         self._terminated: bool | None = None
+        #: Shows the real folders again. Until then, nothing is erased and no receipt is written.
+        self._unmount: Callable[[], None] = lambda: None
 
     def serve(self) -> None:
         """If this fails, the runner sees the channel close and cleans up from the lease."""
         self._jobs.watch(self._channel.end.fileno(), self._listen)
         while self._jobs.pump(lambda: self._requests or self._alone) and not self._alone:
             self._tell(Answer(self._answer(*self._requests.pop(0))))
+        if self._terminated is None and self._jobs.all:
+            self._terminated, _ = stopping.stop(self._jobs, self._root, (), ())
+        self._unmount()
         # A released lease means that all is done, unless someone has taken the store away.
         if self._lease.path.exists() or (self._made and os.path.lexists(self._root)):
             self._clean_up_alone()
-        elif self._terminated is None and self._jobs.all:  # Both are gone, but not the processes.
-            stopping.stop(self._jobs, self._root, (), ())
 
     def _listen(self, _: int) -> None:
         try:
@@ -83,8 +88,14 @@ class Warden:
     def _answer(self, request: Request, descriptors: list[int]) -> object:
         jobs = self._jobs
         match request:
-            case messages.Prepare(rules):
-                return self._make_root() or (rules and self._confine(rules))
+            case messages.Prepare():
+                return self._make_root()
+            case messages.TryViews(mounts):
+                from probe.sandbox import views
+
+                return views.obstacle(mounts)
+            case messages.Confine(rules, mounts):
+                return self._confine(rules) or self._mount(rules, mounts)
             case messages.Spawn():
                 body = partial(keeper.execute, request, self._root)
                 streams = keeper.Streams(
@@ -107,8 +118,11 @@ class Warden:
             case messages.Sync():
                 jobs.pump(lambda: False, 0)
                 jobs.flush()
+            case messages.Cut() if jobs.sandbox:
+                return jobs.sandbox.cut()
             case messages.Stop(judged, lingering):
                 self._terminated, closed = stopping.stop(jobs, self._root, judged, lingering)
+                self._unmount()
                 return self._terminated, closed
             case messages.Erase():
                 return self._erase()
@@ -143,6 +157,21 @@ class Warden:
         sandbox.trust()
         return None
 
+    def _mount(self, rules: PathRules, mounts: list[Mount]) -> str | None:
+        if not mounts:
+            return None
+        from probe.sandbox.views import Views
+
+        assert self._jobs.sandbox is not None
+        try:
+            self._unmount = Views(mounts).remove
+            for mount in mounts:
+                if rules.is_disposable(mount.path):
+                    self._jobs.sandbox.confinement.grant(mount.path)
+        except OSError as error:
+            return f"the workspace's views could not be mounted ({error.strerror})"
+        return None
+
     def _open(self, permits: list[Permit]) -> bool:
         if self._jobs.sightings.has_finding:
             return False
@@ -154,9 +183,8 @@ class Warden:
         return reclaim.erase_root(self._lease.holdings()._replace(root_identity=self._made))
 
     def _clean_up_alone(self) -> None:
-        if self._terminated is None:
-            self._terminated, _ = stopping.stop(self._jobs, self._root, (), ())
-        erased = self._terminated and self._erase()
-        reclaim.close_receipt(self._lease.holdings(), self._terminated, erased)
+        terminated = self._terminated is not False  # None: no job was ever started.
+        erased = terminated and self._erase()
+        reclaim.close_receipt(self._lease.holdings(), terminated, erased)
         if erased:
             self._lease.release()

@@ -15,14 +15,15 @@ PHASES, MANIFEST = "Phases", "Manifest before erasure"
 #: Every title, in the order of a report.
 TITLES = (
     *("Findings", "Warnings", PHASES, "Children", "Flags", "Steps", "Allowances", "Telemetry"),
-    "Oracle",
+    *("Workspace", "Oracle"),
     *("Live proof", "Providers", "Agents", "Audit", "Injected files", "Relay", "Relay rounds"),
     *("Kept files", MANIFEST, "Manifest after erasure"),
 )
 #: Columns by their heading: those that hold a verdict, a quantity, or a path or digest.
 VERDICTS = frozenset({"Outcome", "Evidence", "Holds", "Verdict", "Use"})
 QUANTITIES = frozenset(
-    {"Count", "Time", "Calls", "Succeeded", "Bytes", "Forwarded", "Refused", "Turns", "Round"}
+    {"Created", "Modified", "Removed"}
+    | {"Count", "Time", "Calls", "Succeeded", "Bytes", "Forwarded", "Refused", "Turns", "Round"}
 )
 LITERALS = frozenset({"Code", "Path", "SHA-256", "Value", "Tool", "Flag", "Artifact", "Review"})
 
@@ -74,6 +75,14 @@ def _run(receipt: Receipt) -> Iterator[Table]:
         ("Phase", "Outcome", "Time"),
         [(phase.name, phase.outcome, duration(phase.duration_ms)) for phase in receipt.phases],
     )
+    if workspace := receipt.workspace:
+        counts = (workspace.created, workspace.modified, workspace.removed)
+        yield Table(
+            "Workspace",
+            ("Mode", "Created", "Modified", "Removed"),
+            [(workspace.mode, *("unknown" if n is None else f"{n:,}" for n in counts))],
+            "The counts are of the project's files. The real project was not changed.",
+        )
     yield Table(
         "Children",
         ("Child", "Sink roles", "Evidence"),

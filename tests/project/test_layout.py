@@ -13,7 +13,7 @@ LAYERS = [
     {"control", "kernel", "root", "rules", "secrets", "fixture", "__init__"},
     {"gate", "observe", "plan", "pytest_entry", "pytest_plugin"},
     {"sandbox"},
-    {"warden"},
+    {"warden", "workspace"},
     {"conformance", "runtime", "starter"},
     {"clients", "egress", "report"},
     {"engine", "genesis", "steps"},

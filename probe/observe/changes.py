@@ -1,0 +1,42 @@
+"""Tells the journal of each file call that is about to run, with the forbidden ones marked."""
+
+import os
+from collections.abc import Iterator
+
+from probe.observe import forbidding
+from probe.observe.call import Call
+from probe.observe.journal import Journal
+from probe.observe.paths import Target
+from probe.rules.paths import PathRules
+from probe.rules.verdict import PROCEED
+
+
+class Changes:
+    def __init__(self, rules: PathRules, journal: Journal) -> None:
+        self._rules, self._journal = rules, journal
+
+    def changing(self, call: Call, targets: tuple[Target, ...]) -> None:
+        paths = [target.path for target in targets if target.state != "anonymous"]
+        for path in paths:
+            self._note(call, path)
+        if call.syscall.family == "rename" and len(set(paths)) == 2:
+            self._journal.assume_change(paths[1])  # The new file may have the old size and time.
+            for folder in (target.path for target in targets if target.state == "folder"):
+                for rest in _tree(folder):
+                    self._note(call, paths[0] + rest)
+                    self._note(call, paths[1] + rest)
+        elif "xattr" in call.syscall.name and paths:
+            self._journal.assume_change(paths[0])
+
+    def _note(self, call: Call, path: str) -> None:
+        area = self._rules.area(path)
+        if area and area.shown:
+            verdict = forbidding.judge(self._rules, area.name_of(path))
+            report = None if verdict == PROCEED else call.noting(verdict)
+            self._journal.before_change(call.job.number, area, path, report)
+
+
+def _tree(top: str) -> Iterator[str]:
+    """All that moves with a folder, as what follows its path."""
+    for folder, folders, files in os.walk(top):
+        yield from (f"{folder[len(top) :]}/{name}" for name in (*folders, *files))

@@ -1,0 +1,70 @@
+"""Prepares a workspace for a change that its kind of copy-on-write could not take by itself."""
+
+import errno
+import os
+import shutil
+from contextlib import suppress
+
+from probe.containment import overlap, within
+from probe.observe import links
+from probe.observe.paths import Target
+from probe.rules.paths import PathRules, area_of
+
+
+def unlink_shared(rules: PathRules, target: Target, via: list[str]) -> bool:
+    """Replace the links that lead from the root's home to a target in a shared folder.
+
+    Returns whether the path must be resolved again. A program that names the real folder itself
+    has followed no such link, so its write stays an outside one.
+    """
+    for area in rules.linked:
+        if within(target.path, area.real) and any(within(link, area.path) for link in via):
+            path = area.path + target.path[len(area.real) :]
+        elif target.state == "link" and within(target.path, area.path):
+            path = target.path
+        else:
+            continue
+        real = area.real_of(path)
+        if any(within(real, closed) for closed in (*rules.protected, *rules.hidden)):
+            return False
+        with suppress(OSError):  # The call then meets the real folder, and is judged there.
+            links.unfold(area.path, area.real, path)
+        return True
+    return False
+
+
+def make_movable(rules: PathRules, folder: str) -> None:
+    """Let a folder of a view be renamed, by replacing it with a copy that the view holds alone.
+
+    An overlay refuses to rename a folder of the real tree, with EXDEV, and few programs expect so.
+    """
+    area = area_of(rules.areas, folder)
+    if area is None or not area.disposable or within(folder, rules.root):
+        return
+    if any(overlap(folder, path) for path in rules.protected) or any(
+        within(other.path, folder) for other in rules.areas
+    ):
+        return
+    draft = f"{os.path.dirname(folder)}/.{os.urandom(8).hex()}"
+    with suppress(OSError):
+        if not _is_held_by_real_tree(folder, draft):
+            return
+        try:
+            shutil.copytree(folder, draft, symlinks=True)
+        except OSError:
+            shutil.rmtree(draft)
+            return
+        shutil.rmtree(folder)
+        os.rename(draft, folder)
+
+
+def _is_held_by_real_tree(folder: str, spare: str) -> bool:
+    """Ask the overlay with a rename that fails either way: a folder cannot replace a full one."""
+    os.makedirs(f"{spare}/full")
+    try:
+        os.rename(folder, spare)
+    except OSError as error:
+        return error.errno == errno.EXDEV
+    finally:
+        shutil.rmtree(spare)
+    return False

@@ -1,0 +1,125 @@
+"""Records what each job changes in its disposable world, and the programs that it runs.
+
+The observer sees a call before it runs, and never learns its result. So a path's state is noted
+before each call that could change it, and a later difference is charged to the job that made
+that call. A call that fails, or an open that writes nothing, leaves no trace.
+"""
+
+import os
+import stat
+from collections.abc import Callable
+
+from probe.rules.paths import Area
+from probe.rules.verdict import Traces
+
+#: Paths that are followed in one run. Changes to further ones are only counted.
+MAX_PATHS = 100_000
+MAX_PROGRAMS = 1_000
+#: How many paths of earlier periods are looked at again, since a program may still have them open.
+LATE_WRITES = 256
+
+#: A digest of what a change would alter, odd for a folder; None if nothing is there.
+State = int | None
+Report = Callable[[], None]
+
+
+class Journal:
+    def __init__(self) -> None:
+        #: For each path: its last known state, and the job that last reached for it.
+        self._known: dict[str, tuple[State, int, Area]] = {}
+        self._recent: dict[str, None] = {}
+        #: For each job and path in this period: the states before its first and after its last.
+        self._changes: dict[tuple[int, str], tuple[State, State, Area]] = {}
+        self._changed: set[str] = set()
+        self._reports: dict[str, Report] = {}
+        self._programs: dict[tuple[int, str], None] = {}
+        self._omitted = 0
+
+    def before_change(self, job: int, area: Area, path: str, report: Report | None = None) -> None:
+        """Note a call that may change `path`. `report` is called if it turns out to have."""
+        if path in self._known:
+            state = self._settle(path)
+        elif len(self._known) < MAX_PATHS * (2 if report else 1):
+            state = _state(path)
+        else:
+            self._omitted += 1
+            if report:  # Unknown is never success.
+                report()
+            return
+        self._known[path], self._recent[path] = (state, job, area), None
+        if report:
+            self._reports[path] = report
+        elif self._reports:
+            self._reports.pop(path, None)
+
+    def assume_change(self, path: str) -> None:
+        """The call just noted changes an existing `path` in a way that its state may not show."""
+        state, job, area = self._known.get(path) or (None, 0, Area(""))
+        if state is not None:
+            self._known[path] = (state + 2, job, area)
+
+    def before_execution(self, job: int, program: str) -> None:
+        if len(self._programs) < MAX_PROGRAMS:
+            self._programs[job, program] = None
+        else:
+            self._omitted += (job, program) not in self._programs
+
+    def has_changed(self, path: str) -> bool:
+        """Whether the run may have written `path`."""
+        if path in self._known:
+            self._settle(path)
+            return path in self._changed
+        return self._omitted > 0
+
+    def settle_reports(self) -> None:
+        """Make the reports of the changes that have happened by now."""
+        for path in list(self._reports):
+            self._settle(path)
+
+    def cut(self, last: bool = False) -> Traces:
+        """End a period, and return what happened in it."""
+        for path in self._known if last else self._recent:
+            self._settle(path)
+        files = [
+            (
+                job,
+                area.name_of(path),
+                before is not None,
+                after is not None,
+                _is_folder(before, after),
+            )
+            for (job, path), (before, after, area) in self._changes.items()
+        ]
+        traces = Traces(files, list(self._programs), self._omitted)
+        self._recent = dict.fromkeys(list(self._recent)[-LATE_WRITES:])
+        self._changes, self._programs = {}, {}
+        return traces
+
+    def _settle(self, path: str) -> State:
+        before, job, area = self._known[path]
+        if (now := _state(path)) != before:
+            self._known[path] = (now, job, area)
+            first = self._changes.get((job, path), (before,))[0]
+            self._changes[job, path] = (first, now, area)
+            self._changed.add(path)
+            if report := self._reports.pop(path, None):
+                report()
+        return now
+
+
+def _state(path: str) -> State:
+    # Most paths are about to be created, and an exception would cost more than this call.
+    if not os.access(path, os.F_OK, follow_symlinks=False):
+        return None
+    try:
+        status = os.lstat(path)
+    except OSError:
+        return None
+    owner = (status.st_mode, status.st_uid, status.st_gid)
+    if stat.S_ISDIR(status.st_mode):  # Its time changes with its entries, which have their own.
+        return hash(owner) | 1
+    return hash((owner, status.st_size, status.st_mtime_ns)) & ~1
+
+
+def _is_folder(before: State, after: State) -> bool:
+    return bool((before or 0 if after is None else after) & 1)

@@ -1,0 +1,97 @@
+"""Lays out a `copy` workspace, which needs no namespace.
+
+The copy has the project's whole path, under a mirror of `/` in the root. Each folder above it
+holds links to its real entries, so that `../library` is found, and a write there is an outside one.
+"""
+
+import os
+from collections.abc import Collection, Iterable
+from contextlib import suppress
+from itertools import islice
+from pathlib import Path
+
+from probe.containment import within
+from probe.observe import links
+from probe.root import layout
+from probe.rules.paths import Area
+from probe.workspace import home
+from probe.workspace.copier import Copier, Progress
+from probe.workspace.relocation import Relocation
+from probe.workspace.scope import Folder, Scope
+from probe.workspace.stage import Layer, Stage
+
+#: Of a folder above the project, only so many entries get a link.
+MAX_SIBLINGS = 5_000
+#: A copy's inodes and change times are new, and Git would take every file for changed.
+_GIT = {"core.checkStat": "minimal", "core.trustctime": "false"}
+
+
+def lay_out(
+    root: str, scope: Scope, venvs: Iterable[str], left_out: Collection[str], progress: Progress
+) -> Stage:
+    """Raises Unavailable, or OSError."""
+    mirror, disposable = f"{root}/{layout.COPY}", f"{root}/{layout.HOME}"
+    copied = _to_copy(scope, venvs, mirror)
+    relocate = Relocation((folder.real for folder in copied), mirror)
+    left_out = {root, *left_out, *scope.credentials}
+    os.makedirs(mirror)
+    copier = Copier(mirror, relocate, progress)
+    for folder in copied:
+        copier.measure(folder.real, left_out, {*scope.protected, *scope.writable})
+    copier.copy()
+    for above in {str(up) for folder in copied for up in Path(folder.real).parents}:
+        _link_siblings(above, mirror, left_out)
+    linked = [
+        Area(f"{disposable}/{folder.in_home}", folder.shown, real=folder.real)
+        for folder in home.furnish(disposable, scope, lambda folder: relocate(folder.real))
+        if relocate(folder.real) == folder.real
+    ]
+    for area in linked:
+        _open_shared(area, scope.credentials)
+    home.write_git_identity(disposable, scope.project, _GIT)
+    env = home.environment(scope, lambda folder: f"{disposable}/{folder.in_home}")
+    # Java takes neither folder from the environment, and uv would rebuild a project that has moved.
+    java = f"-Djava.io.tmpdir={root}/{layout.TMP} -Duser.home={disposable}"
+    env |= {"JAVA_TOOL_OPTIONS": java, "UV_OFFLINE": "1"}
+    areas = [Area(mirror + folder.real, folder.shown, real=folder.real) for folder in copied]
+    areas.append(Area(mirror, disposable=False, real="/"))
+    areas += [
+        Area(path, area.name_of(mirror + path), disposable=False)
+        for path in scope.writable
+        for area in areas[:-1]
+        if within(path, area.real)
+    ]
+    layers = [Layer(layout.COPY + folder.real, folder.real, is_overlay=False) for folder in copied]
+    signatures = {path[len(root) + 1 :]: known for path, known in copier.copied.items()}
+    return Stage("copy", scope, layers, areas, env, signatures, [], linked, relocate)
+
+
+def _to_copy(scope: Scope, venvs: Iterable[str], mirror: str) -> list[Folder]:
+    """The project comes first. A folder of the home is linked instead, however large it is."""
+    wanted = [folder for folder in scope.folders if not folder.in_home and not folder.optional]
+    sources = Relocation([scope.project], mirror)
+    wanted += [Folder(venv, "{share}/venv") for venv in venvs if sources.is_used_by(venv)]
+    copied: list[Folder] = []
+    for folder in wanted:
+        if not any(within(folder.real, other.real) for other in copied):
+            copied.append(folder)
+    return copied
+
+
+def _link_siblings(folder: str, mirror: str, left_out: Collection[str]) -> None:
+    with suppress(PermissionError), os.scandir(folder) as entries:
+        for entry in islice(entries, MAX_SIBLINGS):
+            if entry.path not in left_out and not os.path.lexists(mirror + entry.path):
+                os.symlink(entry.path, mirror + entry.path)
+
+
+def _open_shared(area: Area, credentials: Iterable[str]) -> None:
+    """Give a shared folder a top of its own, where tools keep their locks, and no credential."""
+    with suppress(PermissionError):
+        links.unfold(area.path, area.real, area.path)
+        for credential in credentials:
+            if within(credential, area.real) and credential != area.real:
+                path = area.path + credential[len(area.real) :]
+                links.unfold(area.path, area.real, os.path.dirname(path))
+                if within(os.path.realpath(os.path.dirname(path)), area.path):
+                    Path(path).unlink(missing_ok=True)
