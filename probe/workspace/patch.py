@@ -39,9 +39,25 @@ def make(project: str, changes: Changes, scratch: str, since_ns: int) -> tuple[P
             if (size := size + status.st_size) > MAX_MIB << 20:
                 raise NoPatch(f"the changed files have more than {MAX_MIB} MiB; ignore the outputs")
             sources.append(_stage(source, f"{scratch}/{side}/{path}"))
-    words = ["diff", "--no-index", "--binary", "--no-prefix", "--no-renames", "--", "a", "b"]
-    (patch := Path(scratch, "patch")).write_bytes(_git(words, scratch, settings=False))
+    (patch := Path(scratch, "patch")).write_bytes(_difference(scratch))
     return patch, sources
+
+
+def _difference(scratch: str) -> bytes:
+    """Of the folders `a` and `b`, byte for byte, whatever attributes they hold."""
+
+    def git(*words: str) -> bytes:
+        return _git(["--git-dir=repository", *words], scratch, settings=False)
+
+    git("init", "--quiet", "--bare", "--template=")
+    os.mkdir(info := f"{scratch}/repository/info")
+    Path(info, "attributes").write_text("* -text -ident !eol !diff !working-tree-encoding\n")
+    trees = []
+    for side in "ab":
+        git(f"--work-tree={side}", "add", "--all", "--force")
+        trees.append(git("write-tree").decode().strip())
+        os.unlink(f"{scratch}/repository/index")
+    return git("diff-tree", "--patch", "--binary", "--no-renames", *trees)
 
 
 def _unignored(project: str, changes: Changes, scratch: str) -> list[str]:
@@ -84,13 +100,13 @@ def _git(words: list[str], folder: str, given: bytes = b"", settings: bool = Tru
         **({} if settings else _NO_SETTINGS),
     }
     command = ["git", "--no-optional-locks", "-c", "core.fsmonitor=false", *words]
+    verb = next(word for word in words if not word.startswith("-"))
     try:
         done = subprocess.run(
             command, input=given, cwd=folder, env=env, capture_output=True, timeout=SECONDS
         )
     except subprocess.TimeoutExpired:
-        raise NoPatch(f"`git {words[0]}` took more than {SECONDS} s") from None
-    # 1 means "they differ", or "nothing is ignored", unless it comes with an error.
-    if done.returncode not in (0, 1) or b"error:" in done.stderr:
-        raise NoPatch(f"`git {words[0]}` failed")
+        raise NoPatch(f"`git {verb}` took more than {SECONDS} s") from None
+    if done.returncode > (verb == "check-ignore") or done.returncode < 0:  # 1: nothing is ignored.
+        raise NoPatch(f"`git {verb}` failed")
     return done.stdout

@@ -33,8 +33,8 @@ def clears(world, monkeypatch):
         texts = {w: ctypes.create_string_buffer(w.format(w=world).encode()) for w in words
                  if isinstance(w, str)}  # fmt: skip
         arguments = [ctypes.addressof(texts[word]) if word in texts else word for word in words]
-        shortcut = Shortcut(rules._replace(track_secrets=track_secrets))
-        return shortcut.clears(os.getpid(), CALLS[name], [*arguments, 0, 0, 0, 0, 0])
+        shortcut = Shortcut(rules._replace(track_secrets=track_secrets), Journal())
+        return shortcut.clears(0, os.getpid(), CALLS[name], [*arguments, 0, 0, 0, 0, 0])
 
     yield ask
     for handle in (*handles.values(), pipe[1]):

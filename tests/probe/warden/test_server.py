@@ -10,7 +10,7 @@ from probe.rules.paths import PathRules
 from probe.rules.verdict import Verdict
 from probe.warden import reclaim
 from probe.warden.lease import Lease
-from probe.warden.messages import Erase, Open, Prepare, Stop, Sync
+from probe.warden.messages import Confine, Erase, Open, Prepare, Stop, Sync
 from probe.warden.server import Warden
 from receipts.codes import Code
 
@@ -20,7 +20,7 @@ def warden_of(root):
 
 
 def test_a_root_that_cannot_be_made(world):
-    assert "could not be made" in str(warden_of(world.tmp)._answer(Prepare(None), []))
+    assert "could not be made" in str(warden_of(world.tmp)._answer(Prepare(), []))
 
 
 def test_only_the_root_that_it_made_and_noted_is_erased(world):
@@ -28,7 +28,7 @@ def test_only_the_root_that_it_made_and_noted_is_erased(world):
     root = world.tmp / layout.root_name(run)
     with closing(Lease.take(run, [world.store / f"1-{run}.json"], str(root))) as lease:
         warden = Warden(Mock(), lease, str(root))
-        assert warden._answer(Prepare(None), []) is None
+        assert warden._answer(Prepare(), []) is None
         assert not reclaim.is_foreign(lease.holdings())
         root.rename(world.outside / "moved")
         root.mkdir()
@@ -38,7 +38,7 @@ def test_only_the_root_that_it_made_and_noted_is_erased(world):
 @pytest.mark.confined
 def test_rules_that_landlock_refuses(world):
     rules = PathRules(f"{world.tmp}/root", writable=((f"{world.outside}/gone", 0),))
-    assert "Landlock refused" in str(warden_of(rules.root)._answer(Prepare(rules), []))
+    assert "Landlock refused" in str(warden_of(rules.root)._answer(Confine(rules, []), []))
 
 
 @pytest.mark.parametrize(
