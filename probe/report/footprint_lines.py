@@ -89,7 +89,7 @@ def _grouped(files: list[File]) -> list[tuple[str, list[File]]]:
     for file in files:
         names = file.path.split("/")
         depth = 3 if names[0] == "" or names[1:2] in ([".config"], [".cache"], [".local"]) else 2
-        folder = "/".join(names[:depth]) + "/" * (len(names) > depth)
+        folder = "/".join(names[:depth]) + "/"
         groups.setdefault(folder if len(files) > GROUPS else file.path, []).append(file)
     named = [
         (path if members[1:] else members[0].path, members) for path, members in groups.items()

@@ -5,7 +5,7 @@ whatever that leaves out. Secrets are masked in both.
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -28,13 +28,14 @@ class Room(NamedTuple):
 
     causes: int
     examples: int
+    fixes: int
     output: int
     lists: int
     width: int
 
 
-_SCREEN = Room(causes=30, examples=3, output=12, lists=5, width=400)
-_UNLIMITED = Room(*[10**9] * 5)
+_SCREEN = Room(causes=30, examples=3, fixes=4, output=12, lists=5, width=400)
+_UNLIMITED = Room(*[10**9] * 6)
 
 
 def for_screen(run: Run, with_output: bool) -> str:
@@ -47,9 +48,8 @@ def for_screen(run: Run, with_output: bool) -> str:
 
 def save(run: Run, target: Path) -> None:
     """Raises OSError."""
-    footprint = "".join(f"\n{line}" for line in footprint_lines.lines(run, with_paths=True))
-    footprint = f"\n{footprint}" if footprint else ""
-    short, whole = (_render(run, room, True) + footprint for room in (_SCREEN, _UNLIMITED))
+    footprint = footprint_lines.lines(run, with_paths=True)
+    short, whole = (_render(run, room, True, footprint) for room in (_SCREEN, _UNLIMITED))
     details = details_path(target)
     with suppress(FileNotFoundError), open(details, "rb") as earlier:
         if earlier.read(len(_HEADING)) != _HEADING.encode():
@@ -62,12 +62,13 @@ def save(run: Run, target: Path) -> None:
     store.write_atomic(Path(os.path.realpath(target)), f"{short}\n".encode(), 0o600)
 
 
-def _render(run: Run, room: Room, with_output: bool) -> str:
+def _render(run: Run, room: Room, with_output: bool, footprint: Sequence[str] = ()) -> str:
     causes = causes_of(run.ledger)
     lines = [f"{_HEADING} {run.receipt.run_id}. It names real paths; do not publish it."]
     lines += _causes(run, causes, room) if causes else ["", "No findings."]
     if with_output or not run.loaded.wraps:
         lines += _outputs(run, causes, room)
+    lines += ["", *footprint[: room.lists + 2]] if footprint else []
     harmless = [f"{times} x {what}" for what, times in run.processes.totals.harmless.items()]
     lines += _listed("Harmless attempts that were denied:", harmless, room)
     if with_output:
@@ -83,7 +84,7 @@ def _causes(run: Run, causes: list[Cause], room: Room) -> list[str]:
         block = ["", _heading(cause), *_examples(run, cause, room)]
         new = [fix for fix in fixes.of(cause) if fix not in given]
         given.update(new)
-        for number, fix in enumerate(new[: room.examples]):
+        for number, fix in enumerate(new[: room.fixes]):
             block += f"  {'or: ' if number else 'fix:'} {fix}".replace("\n", "\n       ").split(
                 "\n"
             )

@@ -50,9 +50,10 @@ def lay_out(
         _open_shared(area, scope.credentials)
     home.write_git_identity(disposable, scope.project, _GIT)
     env = home.environment(scope, lambda folder: f"{disposable}/{folder.in_home}")
-    # Java takes neither folder from the environment, and uv would rebuild a project that has moved.
-    java = f"-Djava.io.tmpdir={root}/{layout.TMP} -Duser.home={disposable}"
-    env |= {"JAVA_TOOL_OPTIONS": java, "UV_OFFLINE": "1"}
+    # Java takes neither folder from the environment.
+    env["JAVA_TOOL_OPTIONS"] = f"-Djava.io.tmpdir={root}/{layout.TMP} -Duser.home={disposable}"
+    if scope.offline:
+        env["UV_OFFLINE"] = "1"  # It builds a project that has moved again, from its cache.
     areas = [Area(mirror + folder.real, folder.shown, real=folder.real) for folder in copied]
     areas.append(Area(mirror, disposable=False, real="/"))
     areas += [

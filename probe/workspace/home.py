@@ -9,7 +9,7 @@ from contextlib import suppress
 from probe.containment import within
 from probe.observe import links
 from probe.workspace import toolchains
-from probe.workspace.scope import Folder, Scope
+from probe.workspace.scope import Folder, Scope, real_place
 
 GIT_SECONDS = 10
 _ALWAYS = {
@@ -36,6 +36,8 @@ def furnish(home: str, scope: Scope, target_of: Callable[[Folder], str]) -> list
 def environment(scope: Scope, place_of: Callable[[Folder], str]) -> dict[str, str]:
     passed = {name: os.environ.get(name, "") for name in toolchains.VARIABLES.split()}
     passed = {n: v for n, v in passed.items() if v and not _may_be_private(v)}
+    if scope.offline and not os.path.exists(real_place(".config/go/env")):
+        passed.setdefault("GOPROXY", "off")  # Go would ask for the dates of modules that it has.
     return _ALWAYS | passed | {f.variable: place_of(f) for f in scope.folders if f.variable}
 
 

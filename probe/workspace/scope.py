@@ -42,6 +42,8 @@ class Scope(NamedTuple):
     #: Real paths that stay as they are: protected ones, and those that may really be written.
     protected: list[str]
     writable: list[str]
+    #: The plan lets no program reach a host.
+    offline: bool
 
     @property
     def project(self) -> str:
@@ -72,7 +74,8 @@ def find(loaded: Loaded, binding: Binding) -> Scope:
         table += [Folder(venv, "{share}/venv", optional=True)] * os.path.isdir(venv)
     folders += [f for f in table if not any(within(f.real, path) for path in protected + writable)]
     files = {n: path for n, path in files.items() if not any(within(path, p) for p in protected)}
-    return Scope(folders, files, list(dict.fromkeys(credentials)), protected, writable)
+    offline = not any(allow.connect for allow in loaded.plan.allow)
+    return Scope(folders, files, list(dict.fromkeys(credentials)), protected, writable, offline)
 
 
 def home_name(path: str) -> str | None:

@@ -49,9 +49,9 @@ def test_a_call_that_the_observer_could_not_follow_is_refused_whatever_the_kerne
 
 @pytest.mark.parametrize(
     ("rules", "trapped"),
-    [({}, []), ({"reads": True}, [EXECVE]), ({"secrets": True}, [EXECVE, FTRUNCATE])],
+    [({}, [EXECVE]), ({"reads": True}, [EXECVE]), ({"secrets": True}, [EXECVE, FTRUNCATE])],
 )
-def test_executing_and_shortening_wait_only_for_a_rule_that_needs_them(rules, trapped):
+def test_executing_always_waits_and_shortening_only_for_the_secret_scan(rules, trapped):
     assert [n for n in (EXECVE, FTRUNCATE) if action(n, **rules) == RET_NOTIFY] == trapped
 
 

@@ -17,6 +17,7 @@ WRITE, REPLACE = os.O_WRONLY | os.O_CREAT, os.O_WRONLY | os.O_TRUNC
 @pytest.fixture
 def clears(world, monkeypatch):
     """Asks about a call as if this process had made it in the root. No call is really made."""
+    from probe.observe.journal import Journal
     from probe.observe.shortcut import Shortcut
 
     root = world.tmp
@@ -61,10 +62,19 @@ def test_what_could_lose_or_show_a_secret_is_cleared_only_while_none_is_tracked(
         ("open", "old", os.O_TMPFILE | os.O_WRONLY),
         ("creat", "old"),
         ("unlink", "old"),
-        ("rename", "new", "old"),
-        ("execve", "new"),
     ]:
         assert clears(*call) and not clears(*call, track_secrets=True), call
+
+
+def test_what_the_footprint_must_look_at_closely_is_not_cleared(clears):
+    os.mkdir("folder")
+    for call in [
+        ("rename", "old", "old"),
+        ("rename", "folder", "new"),
+        ("execve", "old"),
+        ("setxattr", "old"),
+    ]:
+        assert not clears(*call), call
 
 
 def test_what_may_leave_the_root_is_not_cleared(clears):

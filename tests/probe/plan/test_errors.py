@@ -85,7 +85,7 @@ BAD = [
     ('protect = ["~no-such-user/x"]\n' + STEP, "names no folder"),
     ('vars = { a = "\\u0000" }\n' + STEP, "[vars]: a value holds a NUL"),
     (STEP + table("[[fixtures]]", to=".probe/0", text=""), "keeps for itself"),
-    ('keep = ["work/a b"]\n' + STEP, "needs plain names"),
+    ('keep = ["./report.xml"]\n' + STEP, "needs a path relative to the root"),
     ("x = " + "[" * 5000, "nested too deeply"),
     ("#" * 2**20, "limit of 1 MiB"),
     ("[children", "not valid TOML"),
