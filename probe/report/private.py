@@ -68,7 +68,7 @@ def _render(run: Run, room: Room, with_output: bool, footprint: Sequence[str] = 
     lines += _causes(run, causes, room) if causes else ["", "No findings."]
     if with_output or not run.loaded.wraps:
         lines += _outputs(run, causes, room)
-    lines += ["", *footprint[: room.lists + 2]] if footprint else []
+    lines += ["", *footprint[: room.lists]] if footprint else []
     harmless = [f"{times} x {what}" for what, times in run.processes.totals.harmless.items()]
     lines += _listed("Harmless attempts that were denied:", harmless, room)
     if with_output:
