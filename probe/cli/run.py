@@ -13,6 +13,8 @@ from probe.engine.phases import Result, execute
 from probe.plan.load import from_command, load
 from probe.plan.model import Loaded
 from probe.plan.placeholders import escape
+from probe.runtime.feature import Feature
+from probe.runtime.options import Options
 from probe.steps import inherited
 from receipts.errors import InputError
 
@@ -68,11 +70,15 @@ def main(arguments: argparse.Namespace) -> int:
 
 
 def perform(arguments: argparse.Namespace) -> Result:
+    return execute(*prepare(arguments))
+
+
+def prepare(arguments: argparse.Namespace) -> tuple[Loaded, Options, list[Feature]]:
     loaded = _plan(arguments) if arguments.wrapped is None else _command(arguments)
     options = workspace_flags.with_outputs(stack.options_from(arguments, "run"), arguments)
     if loaded.wraps:
         inherited.refuse_named(loaded, options.sign)
-    return execute(loaded, options, features.of(loaded, [str(options.sign)] * bool(options.sign)))
+    return loaded, options, features.of(loaded, [str(options.sign)] * bool(options.sign))
 
 
 def _plan(arguments: argparse.Namespace) -> Loaded:

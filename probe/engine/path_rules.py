@@ -31,6 +31,7 @@ def path_rules(run: Run) -> PathRules:
         twins=tuple(_twins(plan, binding, root)),
         track_secrets=bool(plan.secrets or plan.providers),
         secret_files=tuple(_secret_files(plan, binding, root)),
+        doomed=run.options.doomed,
         areas=sorted(_areas(run), key=lambda area: -len(area.path)),
     )
     if plan.forbid:

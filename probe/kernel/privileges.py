@@ -6,7 +6,7 @@ import sys
 
 from probe.kernel.libc import prctl, syscall
 
-PR_SET_DUMPABLE, PR_SET_CHILD_SUBREAPER, PR_SET_NO_NEW_PRIVS = 4, 36, 38
+PR_SET_PDEATHSIG, PR_SET_DUMPABLE, PR_SET_CHILD_SUBREAPER, PR_SET_NO_NEW_PRIVS = 1, 4, 36, 38
 SYS_CAPGET, SYS_CAPSET = 125, 126
 _CAPABILITY_VERSION_3 = 0x20080522
 # CHOWN, DAC_OVERRIDE, FOWNER, FSETID, KILL, SETGID, SETUID, NET_BIND_SERVICE: what ordinary
@@ -26,6 +26,12 @@ def adopt_orphans() -> bool:
         return False
     prctl(PR_SET_CHILD_SUBREAPER, 1)
     return True
+
+
+def end_with_parent(number: int) -> None:
+    """Get this signal when the parent ends."""
+    if sys.platform == "linux":
+        prctl(PR_SET_PDEATHSIG, number)
 
 
 def renounce() -> None:

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from typing import NamedTuple
 
-from probe.kernel import memory, pidfd, procfs
+from probe.kernel import memory, pidfd, procfs, spans
 from probe.kernel.seccomp import Listener
 from probe.kernel.syscalls import AT_FDCWD, Operand, Syscall
 from probe.rules.verdict import Verdict
@@ -50,7 +50,7 @@ class Call:
 
     def noting(self, verdict: Verdict) -> Callable[[], None]:
         """A function that records the verdict, even once the caller has gone."""
-        program = self.program()
+        program, verdict = self.program(), verdict._replace(span=spans.of(self.thread))
         self.job.listener.confirm(self.cookie)
         return partial(self.job.record, verdict, self.syscall.name, program)
 

@@ -3,12 +3,15 @@
 import os
 from collections.abc import Iterator
 
+from probe.kernel import spans
 from probe.observe import forbidding
 from probe.observe.call import Call
 from probe.observe.journal import Journal
 from probe.observe.paths import Target
 from probe.rules.paths import PathRules
 from probe.rules.verdict import PROCEED
+
+_MODE = os.O_ACCMODE | os.O_TRUNC
 
 
 class Changes:
@@ -32,8 +35,17 @@ class Changes:
         area = self._rules.area(path)
         if area and area.shown:
             verdict = forbidding.judge(self._rules, area.name_of(path))
-            report = None if verdict == PROCEED else call.noting(verdict)
-            self._journal.before_change(call.job.number, area, path, report)
+            if verdict == PROCEED:
+                self._journal.before_change(call.job.number, area, path)
+                return
+            # Two that write at once are both reported. One that opens to read and write may only
+            # read, as SQLite does, so a later writer takes its place.
+            may_only_read = call.syscall.family == "open" and call.flags() & _MODE == os.O_RDWR
+            may_only_read = may_only_read and os.path.lexists(path)
+            whose = (call.job.number, spans.of(call.thread))
+            self._journal.before_change(
+                call.job.number, area, path, call.noting(verdict), None if may_only_read else whose
+            )
 
 
 def _tree(top: str) -> Iterator[str]:

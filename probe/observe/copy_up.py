@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import shutil
 from contextlib import suppress
 
@@ -9,6 +10,8 @@ from probe.containment import overlap, within
 from probe.observe import links
 from probe.observe.paths import Target
 from probe.rules.paths import PathRules, area_of
+
+_UV_PACKAGE = re.compile(r"~/\.cache/uv/archive-v\d+/[^/]+\Z")
 
 
 def unlink_shared(rules: PathRules, target: Target, via: list[str]) -> bool:
@@ -31,6 +34,15 @@ def unlink_shared(rules: PathRules, target: Target, via: list[str]) -> bool:
             links.unfold(area.path, area.real, path)
         return True
     return False
+
+
+def unlink_package(rules: PathRules, via: list[str]) -> None:
+    """Give a package in uv's cache real folders when it is first read: uv copies no link to one."""
+    for link in via:
+        if (area := area_of(rules.linked, link)) and _UV_PACKAGE.match(area.name_of(link)):
+            with suppress(OSError):
+                links.unfold(area.path, area.real, link)
+                links.unfold_folders(link, area.real_of(link))
 
 
 def make_movable(rules: PathRules, folder: str) -> None:

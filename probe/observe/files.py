@@ -12,7 +12,7 @@ from functools import partial
 from probe.kernel import procfs, syscalls
 from probe.kernel.bpf import WRITING
 from probe.kernel.syscalls import Operand
-from probe.observe import noise, paths
+from probe.observe import doomed, noise, paths
 from probe.observe.call import Call
 from probe.observe.changes import Changes
 from probe.observe.contents import Contents
@@ -21,6 +21,7 @@ from probe.observe.paths import Change, Target
 from probe.observe.resolve import behind, resolve, with_emptiness
 from probe.observe.shm import PrivateShm
 from probe.observe.terminals import StandIns, open_stand_in
+from probe.root import layout
 from probe.rules.paths import PathRules
 from probe.rules.verdict import PROCEED, Opened, Verdict
 from receipts.codes import Code
@@ -69,12 +70,23 @@ class Files:
         if self.shm.takes(target, creates=bool(fresh and flags & os.O_RDWR)):
             return self.shm.open(target, flags, mode)
         if not paths.opens_to_write(flags, target):
+            if self._rules.linked and call.via:
+                from probe.observe.copy_up import unlink_package
+
+                unlink_package(self._rules, call.via)
             return self._read(call, target)
         if target.path in self.stand_ins:
             return open_stand_in(self.stand_ins, target.path, flags)
         unnamed = flags & os.O_TMPFILE == os.O_TMPFILE
         if unnamed and target.path == "/dev/shm":  # Callers then fall back to a named file.
             return Verdict(errno.EOPNOTSUPP)
+        if (
+            unnamed
+            and target.path == "/tmp"
+            and self._rules.workspace
+            and not self._rules.area("/tmp")
+        ):
+            return self._open_in_own_tmp(call, flags, mode)
         if own_memory := _open_own_memory(call, target, flags):
             return own_memory
         futile = paths.futile_open(target, flags, unnamed)
@@ -87,6 +99,18 @@ class Files:
                 call.note(verdict)
             return opened or verdict
         return verdict
+
+    def _open_in_own_tmp(self, call: Call, flags: int, mode: int) -> Verdict | Opened:
+        """glibc's `tmpfile` ignores TMPDIR. A file with no name can as well be in the root."""
+        folder = Target(f"{self._rules.root}/{layout.TMP}", "folder")
+        if self._contents and (opened := self._contents.opening(call, folder, flags, mode)):
+            return opened
+        try:
+            with call.as_caller():
+                safe = flags & 0x7FFFFFFF | os.O_NOFOLLOW
+                return Opened(os.open(folder.path, safe, mode & 0o700), flags)
+        except OSError as error:
+            return Verdict(error.errno)
 
     def _execute(self, call: Call) -> Verdict:
         if self._contents:
@@ -192,6 +216,8 @@ class Files:
         command_line = call.command_line()
         verdicts = [paths.judge_change(self._rules, t, change, command_line) for t in targets]
         verdict = _gravest(verdicts)
+        if (error := doomed.error_of(self._rules, verdict, change, targets)) is not None:
+            return Verdict(futile or error, allowance=self._rules.doomed)
         if futile is not None:
             return paths.when_futile(self._rules, verdict, futile, targets[-1], creates)
         for other in verdicts:  # The two ends of a move may each use an allowance.

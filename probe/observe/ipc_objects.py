@@ -9,7 +9,7 @@ import stat
 from collections.abc import Callable
 from contextlib import suppress
 
-from probe.kernel import ipc, memory, procfs
+from probe.kernel import ipc, memory, procfs, spans
 from probe.observe.call import Call, ObservedJob
 from probe.rules.verdict import PROCEED, Opened, Verdict
 from receipts.codes import Code
@@ -21,7 +21,7 @@ class IpcObjects:
     def __init__(self, remember: Callable[[str, str], None]) -> None:
         """`remember` gets the kind and handle of each new object, for whoever cleans up."""
         self._remember = remember
-        self._made: dict[tuple[ipc.Kind, str], tuple[ObservedJob, str]] = {}
+        self._made: dict[tuple[ipc.Kind, str], tuple[ObservedJob, str, int]] = {}
 
     def judge(self, call: Call) -> Verdict | Opened:
         with suppress(PermissionError):  # An unreadable process is taken to share our namespace.
@@ -31,10 +31,10 @@ class IpcObjects:
 
     def remove_leftovers(self) -> None:
         """Remove and report the objects that remain. Call it once every process has ended."""
-        for (kind, handle), (job, program) in self._made.items():
+        for (kind, handle), (job, program, span) in self._made.items():
             if ipc.remove(kind, handle):
                 detail = f"{program} left a {kind}"
-                job.record(Verdict(code=Code.IPC_LEFT_BEHIND, detail=detail), "", "")
+                job.record(Verdict(code=Code.IPC_LEFT_BEHIND, detail=detail, span=span), "", "")
         self._made.clear()
 
     def _system_v(self, call: Call) -> Verdict:
@@ -72,5 +72,5 @@ class IpcObjects:
         return Opened(opened, os.O_CLOEXEC)
 
     def _note(self, call: Call, kind: ipc.Kind, handle: str) -> None:
-        self._made[kind, handle] = (call.job, call.program())
+        self._made[kind, handle] = (call.job, call.program(), spans.of(call.thread))
         self._remember(kind, handle)

@@ -31,12 +31,17 @@ class Journal:
         #: For each job and path in this period: the states before its first and after its last.
         self._changes: dict[tuple[int, str], tuple[State, State, Area]] = {}
         self._changed: set[str] = set()
-        self._reports: dict[str, Report] = {}
+        self._reports: dict[str, dict[object, Report]] = {}
         self._programs: dict[tuple[int, str], None] = {}
         self._omitted = 0
 
-    def before_change(self, job: int, area: Area, path: str, report: Report | None = None) -> None:
-        """Note a call that may change `path`. `report` is called if it turns out to have."""
+    def before_change(
+        self, job: int, area: Area, path: str, report: Report | None = None, whose: object = None
+    ) -> None:
+        """Note a call that may change `path`. `report` is called if it turns out to have.
+
+        It displaces the waiting report with the same `whose`, and the one that has none.
+        """
         if path in self._known:
             state = self._settle(path)
         elif len(self._known) < MAX_PATHS * (2 if report else 1):
@@ -48,9 +53,9 @@ class Journal:
             return
         self._known[path], self._recent[path] = (state, job, area), None
         if report:
-            self._reports[path] = report
-        elif self._reports:
-            self._reports.pop(path, None)
+            waiting = self._reports.setdefault(path, {})
+            waiting.pop(None, None)
+            waiting[whose] = report
 
     def assume_change(self, path: str) -> None:
         """The call just noted changes an existing `path` in a way that its state may not show."""
@@ -102,7 +107,7 @@ class Journal:
             first = self._changes.get((job, path), (before,))[0]
             self._changes[job, path] = (first, now, area)
             self._changed.add(path)
-            if report := self._reports.pop(path, None):
+            for report in self._reports.pop(path, {}).values():
                 report()
         return now
 

@@ -22,6 +22,14 @@ def unfold(top: str, real_top: str, path: str) -> None:
             _replace(here, real)
 
 
+def unfold_folders(top: str, real_top: str) -> None:
+    """Make every folder under `top` the root's own. Its files stay links. Raises OSError."""
+    for folder, folders, _ in os.walk(top):
+        for name in folders:
+            path = f"{folder}/{name}"
+            unfold(path, real_top + path[len(top) :], path)
+
+
 def fill(folder: str, real: str) -> None:
     """Add a link to `folder` for each entry of `real` that it lacks."""
     with os.scandir(real) as entries:

@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 
 from probe.containment import within
-from probe.kernel import sockets
+from probe.kernel import sockets, spans
 from probe.observe import addresses, sockaddr, wildcards
 from probe.observe.addresses import DNS_PORT, UNHELD
 from probe.observe.call import Call
@@ -26,6 +26,8 @@ class Network:
     def __init__(self, root: str, judge_socket_file: Callable[[Call, Target], Verdict]) -> None:
         self.gate_open = False
         self.permits: tuple[Permit, ...] = ()
+        #: More of them, each for one span alone.
+        self.granted: dict[int, list[Permit]] = {}
         #: A listener on every interface is kept to loopback, instead of being denied.
         self.keeps_wildcards = False
         #: Inodes of the sockets that may receive this run's traffic.
@@ -149,7 +151,8 @@ class Network:
         if handle.datagram:
             self.own.add(handle.inode)
         silent = handle.datagram and call.syscall.family == "connect"
-        return addresses.judge_reach(address, holder, silent, self.gate_open, self.permits)
+        own = self.granted.get(spans.of(call.thread), ()) if self.granted else ()
+        return addresses.judge_reach(address, holder, silent, self.gate_open, (*self.permits, *own))
 
     def _holder(self, call: Call, handle: Socket, address: Address) -> Holder:
         if address.family == "unix":

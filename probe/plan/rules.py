@@ -109,7 +109,7 @@ def check(plan: Plan) -> None:
     names |= {name for name, provider in plan.providers.items() if provider.script}
     ports = {f"port.{name}" for name, child in plan.children.items() if is_assigned(name, child)}
     for number, allow in enumerate(plan.allow, 1):
-        _allowance(origin_of(allow, number), allow, names, static, ports)
+        check_allowance(origin_of(allow, number), allow, names, static, ports)
     _files(plan, {"root", *static})
     _published_names(plan)
     try:
@@ -202,7 +202,7 @@ def _process(where: str, table: Child | Step, known: _Placeholders) -> None:
 _RESERVED = ("PROBE_ROOT", "PROBE_SOCKET")
 
 
-def _allowance(
+def check_allowance(
     where: str, allow: Allow, names: set[str], static: set[str], ports: set[str]
 ) -> None:
     if len(allow.kinds) != 1:

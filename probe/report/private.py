@@ -105,7 +105,7 @@ def _heading(cause: Cause) -> str:
 
 
 def _examples(run: Run, cause: Cause, room: Room) -> list[str]:
-    described = list(dict.fromkeys(filter(None, map(_describe, cause.faults))))
+    described = list(dict.fromkeys(filter(None, map(describe, cause.faults))))
     advice = dict.fromkeys(fault.advice for fault in cause.faults if fault.advice)
     lines = [line for text in described[: room.examples] for line in text.split("\n")]
     lines = [_cut(run, line, room) for line in lines[: 3 * room.examples]]
@@ -114,7 +114,7 @@ def _examples(run: Run, cause: Cause, room: Room) -> list[str]:
     return [f"  {line}" for line in (*lines, *list(advice)[: room.examples])]
 
 
-def _describe(fault: Fault) -> str:
+def describe(fault: Fault) -> str:
     if fault.operation and fault.target:
         return f"{fault.program} called {fault.operation} on {fault.target}"
     if fault.detail:

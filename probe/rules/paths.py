@@ -55,6 +55,8 @@ class PathRules(NamedTuple):
     linked: Sequence[Area] = ()
     #: Credentials that read as missing, where no mount can hide them.
     hidden: tuple[str, ...] = ()
+    #: The position of the allowance for writes that would fail without the probe too, if any.
+    doomed: int | None = None
 
     def area(self, path: str) -> Area | None:
         return area_of(self.areas, path) or area_of([Area(self.root)], path)

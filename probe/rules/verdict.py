@@ -20,6 +20,8 @@ class Verdict(NamedTuple):
     harmless: str = ""
     #: More about `code`, for the private report.
     detail: str = ""
+    #: The span of the process that made the call; see `kernel.spans`.
+    span: int = 0
 
 
 class Opened(NamedTuple):

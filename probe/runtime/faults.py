@@ -31,6 +31,7 @@ class Fault(NamedTuple):
     target: str = ""
     operation: str = ""
     program: str = ""
+    span: int = 0
 
 
 class Halt(Exception):

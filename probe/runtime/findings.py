@@ -1,6 +1,6 @@
 """Records what goes wrong in a run, and decides whether the run halts."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import msgspec
@@ -24,11 +24,15 @@ class Findings:
         self.phase = Phase.UNCLASSIFIED
         self.step: str | None = None
         self.halted = False
+        #: Sees each fault first, and returns whether an allowance of its own excuses it.
+        self.screen: Callable[[Fault], bool] = lambda _: False
         self.has, self.only_warns = ledger.has, ledger.only_warns
         self._ledger, self._console, self._allowances = ledger, console, allowances
 
     def report(self, fault: Fault) -> None:
         """Record a finding or a warning. The run goes on; after a finding it cannot succeed."""
+        if self.screen(fault):
+            return
         if finding := self._ledger.add(fault, self.phase, self.step):
             kind = "WARNING" if self._ledger.only_warns(fault) else "FINDING"
             self._console.emit(f"GENESIS_PROBE_{kind}", **msgspec.to_builtins(finding))
@@ -69,7 +73,7 @@ class Findings:
 
     def excused(self, kind: AllowanceKind, value: str) -> bool:
         """Whether the plan has this allowance, which then counts as used."""
-        for allow, record in zip(self._allowances, self._ledger.receipt.allowances, strict=True):
+        for allow, record in zip(self._allowances, self._ledger.receipt.allowances, strict=False):
             if (allow.kind, allow.value) == (kind, value):
                 record.used = True
                 return True

@@ -25,6 +25,8 @@ class Options(NamedTuple):
     events: bool = False
     footprint: Path | None = None
     patch: Path | None = None
+    #: As in `PathRules`.
+    doomed: int | None = None
 
 
 def details_path(private_report: Path) -> Path:

@@ -20,6 +20,7 @@ def report_seen(findings: Findings, name: str, seen: Seen) -> None:
         return
     fault = Fault(code, name, place=seen.place, times=seen.times, detail=seen.detail)
     fault = fault._replace(target=seen.target, operation=seen.operation, program=seen.program)
+    fault = fault._replace(span=seen.span)
     shuts_gate = findings.phase == Phase.ATTESTATION and not findings.only_warns(fault)
     (findings.halt if code == Code.EVIDENCE_UNAVAILABLE or shuts_gate else findings.report)(fault)
 
@@ -27,4 +28,5 @@ def report_seen(findings: Findings, name: str, seen: Seen) -> None:
 def report_left(findings: Findings, name: str, left: Left) -> None:
     if not findings.excused("linger", name):
         programs, count = ", ".join(sorted(set(left.programs))), len(left.programs)
-        findings.report(Fault(Code.PROCESS_LEFT_BEHIND, name, times=count, program=programs))
+        fault = Fault(Code.PROCESS_LEFT_BEHIND, name, times=count, program=programs, span=left.span)
+        findings.report(fault)

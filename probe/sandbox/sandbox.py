@@ -20,7 +20,7 @@ class Sandbox:
         self._rules, self._remember_ipc = rules, remember_ipc
         self._listeners: list[Listener] = []
         # The canary comes first, and no allowance may excuse its write.
-        plain = rules._replace(tolerated=(), areas=(), forbidden=())
+        plain = rules._replace(tolerated=(), areas=(), forbidden=(), doomed=None)
         self._observer = Observer(plain, remember_ipc)
 
     def trust(self) -> None:
@@ -47,6 +47,10 @@ class Sandbox:
     def open_gate(self, permits: Iterable[Permit]) -> None:
         self._observer.network.permits = tuple(permits)
         self._observer.network.gate_open = True
+
+    def grant(self, spans: Iterable[int], permit: Permit) -> None:
+        for span in spans:
+            self._observer.network.granted.setdefault(span, []).append(permit)
 
     def admit(self, inode: int) -> None:
         """Let children reach one of the runner's listeners."""

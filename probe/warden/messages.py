@@ -57,6 +57,13 @@ class Open(NamedTuple):
     permits: list[Permit]
 
 
+class Grant(NamedTuple):
+    """Let the processes of these spans, and no others, reach an address."""
+
+    spans: list[int]
+    permit: Permit
+
+
 class Track(NamedTuple):
     """Look for this secret from now on, in command lines and in files that do not last."""
 
@@ -124,6 +131,7 @@ class Emptied(NamedTuple):
 class Left(NamedTuple):
     job: int
     programs: list[str]
+    span: int = 0
 
 
 class Seen(NamedTuple):
@@ -135,6 +143,7 @@ class Seen(NamedTuple):
     program: str
     detail: str
     times: int
+    span: int = 0
 
 
 class Used(NamedTuple):
@@ -148,7 +157,19 @@ class Crashed(NamedTuple):
 
 
 Request = (
-    Prepare | TryViews | Confine | Spawn | Open | Track | Admit | Sync | Cut | Signal | Stop | Erase
+    Prepare
+    | TryViews
+    | Confine
+    | Spawn
+    | Open
+    | Grant
+    | Track
+    | Admit
+    | Sync
+    | Cut
+    | Signal
+    | Stop
+    | Erase
 )
 Event = Answer | Started | Exited | Emptied | Left | Seen | Used | Totals | Crashed
 _PARTS = (Area, Mount, PathRules, Permit, Traces, Written)

@@ -8,8 +8,8 @@ from probe.rules.verdict import Verdict
 from probe.warden.messages import Event, Seen, Used
 from receipts.codes import WARNINGS, Code
 
-#: Distinct targets kept for one job and code. As many again are kept by their folder alone, and
-#: further ones are only counted.
+#: Distinct targets kept for one job, code and span. As many again are kept by their folder alone,
+#: and further ones are only counted.
 MAX_TARGETS = 50
 
 
@@ -19,7 +19,7 @@ class Sightings:
         self.harmless: Counter[str] = Counter()
         self._tell = tell
         self._untold: dict[Seen, int] = {}
-        self._targets: Counter[tuple[int, str]] = Counter()
+        self._targets: Counter[tuple[int, str, int]] = Counter()
         self._used: set[int] = set()
 
     @property
@@ -29,7 +29,7 @@ class Sightings:
     def record(self, job: int, verdict: Verdict, operation: str = "", program: str = "") -> None:
         if verdict.code:
             what = (verdict.place, verdict.target, operation, program, verdict.detail)
-            self._see(Seen(job, verdict.code.value, *what, 1))
+            self._see(Seen(job, verdict.code.value, *what, 1, verdict.span))
         elif verdict.harmless:
             self.harmless[verdict.harmless] += 1
         elif verdict.allowance is not None and verdict.allowance not in self._used:
@@ -48,7 +48,7 @@ class Sightings:
                 self._untold[seen] = 0
 
     def _see(self, seen: Seen) -> None:
-        kept = self._targets[seen.job, seen.code]
+        kept = self._targets[seen.job, seen.code, seen.span]
         if seen not in self._untold and kept >= MAX_TARGETS and "/" in seen.target:
             seen = seen._replace(target=f"{os.path.dirname(seen.target)}/*", detail="")
         if seen not in self._untold and kept >= 2 * MAX_TARGETS:
@@ -57,5 +57,5 @@ class Sightings:
             self._untold[seen] += 1
         else:
             self._untold[seen] = 0
-            self._targets[seen.job, seen.code] += 1
+            self._targets[seen.job, seen.code, seen.span] += 1
             self._tell(seen)

@@ -8,6 +8,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
+from probe.kernel import spans
 from probe.warden import listeners, processes
 from probe.warden.jobs import Job, Jobs
 from probe.warden.listeners import Listening
@@ -63,10 +64,14 @@ def _listeners(jobs: Jobs) -> set[Listening]:
 
 def _report_leftovers(jobs: Jobs, job: Job, grace: float) -> None:
     assert job.exited_at is not None
-    if not jobs.pump(lambda: job.empty, max(0, job.exited_at + grace - time.monotonic())) and (
-        programs := processes.names(processes.descendants(job.keeper))
-    ):
-        jobs.tell(Left(job.number, programs))
+    if jobs.pump(lambda: job.empty, max(0, job.exited_at + grace - time.monotonic())):
+        return
+    by_span: dict[int, list[Process]] = {}
+    for process in processes.descendants(job.keeper):
+        by_span.setdefault(spans.of(process.pid), []).append(process)
+    for span, left in by_span.items():
+        if programs := processes.names(left):
+            jobs.tell(Left(job.number, programs, span))
 
 
 def _end_all(jobs: Jobs, root: str) -> bool:

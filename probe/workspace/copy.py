@@ -4,6 +4,8 @@ The copy has the project's whole path, under a mirror of `/` in the root. Each f
 holds links to its real entries, so that `../library` is found, and a write there is an outside one.
 """
 
+import base64
+import hashlib
 import os
 from collections.abc import Collection, Iterable
 from contextlib import suppress
@@ -14,14 +16,15 @@ from probe.containment import within
 from probe.observe import links
 from probe.root import layout
 from probe.rules.paths import Area
-from probe.workspace import home
+from probe.workspace import home, toolchains
 from probe.workspace.copier import Copier, Progress
 from probe.workspace.relocation import Relocation
-from probe.workspace.scope import Folder, Scope
+from probe.workspace.scope import Folder, Scope, real_place
 from probe.workspace.stage import Layer, Stage
 
 #: Of a folder above the project, only so many entries get a link.
 MAX_SIBLINGS = 5_000
+MAX_TOP_FILE_BYTES = 64 * 1024 * 1024
 #: A copy's inodes and change times are new, and Git would take every file for changed.
 _GIT = {"core.checkStat": "minimal", "core.trustctime": "false"}
 
@@ -30,6 +33,9 @@ def lay_out(
     root: str, scope: Scope, venvs: Iterable[str], left_out: Collection[str], progress: Progress
 ) -> Stage:
     """Raises Unavailable, or OSError."""
+    folders = [f for f in scope.folders if f.in_home not in toolchains.NOT_LINKED or not f.optional]
+    scope, poetry = scope._replace(folders=folders), _poetry_environment(scope.project)
+    venvs = [*venvs, *poetry]
     mirror, disposable = f"{root}/{layout.COPY}", f"{root}/{layout.HOME}"
     copied = _to_copy(scope, venvs, mirror)
     relocate = Relocation((folder.real for folder in copied), mirror)
@@ -47,11 +53,13 @@ def lay_out(
         if relocate(folder.real) == folder.real
     ]
     for area in linked:
-        _open_shared(area, scope.credentials)
+        _open_shared(area, scope.credentials, scope.protected)
     home.write_git_identity(disposable, scope.project, _GIT)
     env = home.environment(scope, lambda folder: f"{disposable}/{folder.in_home}")
     # Java takes neither folder from the environment.
     env["JAVA_TOOL_OPTIONS"] = f"-Djava.io.tmpdir={root}/{layout.TMP} -Duser.home={disposable}"
+    if poetry and "VIRTUAL_ENV" not in os.environ:
+        env["VIRTUAL_ENV"] = poetry[0]
     if scope.offline:
         env["UV_OFFLINE"] = "1"  # It builds a project that has moved again, from its cache.
     areas = [Area(mirror + folder.real, folder.shown, real=folder.real) for folder in copied]
@@ -79,6 +87,13 @@ def _to_copy(scope: Scope, venvs: Iterable[str], mirror: str) -> list[Folder]:
     return copied
 
 
+def _poetry_environment(project: str) -> list[str]:
+    """Poetry names a project's environment after its path, so it would not find it from a copy."""
+    digest = base64.urlsafe_b64encode(hashlib.sha256(os.fsencode(project)).digest())[:8].decode()
+    found = Path(real_place(".cache/pypoetry/virtualenvs")).glob(f"*-{digest}-py*")
+    return [os.path.realpath(venv) for venv in sorted(found, key=os.path.getmtime)[-1:]]
+
+
 def _link_siblings(folder: str, mirror: str, left_out: Collection[str]) -> None:
     with suppress(PermissionError), os.scandir(folder) as entries:
         for entry in islice(entries, MAX_SIBLINGS):
@@ -86,8 +101,11 @@ def _link_siblings(folder: str, mirror: str, left_out: Collection[str]) -> None:
                 os.symlink(entry.path, mirror + entry.path)
 
 
-def _open_shared(area: Area, credentials: Iterable[str]) -> None:
-    """Give a shared folder a top of its own, where tools keep their locks, and no credential."""
+def _open_shared(area: Area, credentials: Iterable[str], protected: Collection[str]) -> None:
+    """Give a shared folder no credential, and a top of its own.
+
+    Tools keep their locks and SQLite files there, and SQLite would resolve a link to the real one.
+    """
     with suppress(PermissionError):
         links.unfold(area.path, area.real, area.path)
         for credential in credentials:
@@ -96,3 +114,13 @@ def _open_shared(area: Area, credentials: Iterable[str]) -> None:
                 links.unfold(area.path, area.real, os.path.dirname(path))
                 if within(os.path.realpath(os.path.dirname(path)), area.path):
                     Path(path).unlink(missing_ok=True)
+        for file in Path(area.path).iterdir():
+            is_closed = any(within(area.real_of(str(file)), path) for path in protected)
+            is_state = file.name.startswith(".") or file.suffix in (".db", ".sqlite")
+            if (
+                is_state
+                and file.is_file()
+                and file.stat().st_size <= MAX_TOP_FILE_BYTES
+                and not is_closed
+            ):
+                links.unfold(area.path, area.real, str(file))

@@ -28,6 +28,9 @@ FOLDERS = {
 #: Set even if the user has not. These tools record their folder's path, or would not find it.
 ALWAYS_SET = ("CARGO_HOME", "RUSTUP_HOME", "GOPATH", "GOCACHE", "UV_CACHE_DIR", "npm_config_cache")
 
+#: A copy workspace does without these. Their tool resolves links, and can fill them offline.
+NOT_LINKED = (".cache/virtualenv", ".local/share/virtualenv")
+
 #: Never readable, neither in the disposable home nor at their real path.
 CREDENTIALS = (
     ".netrc .git-credentials .config/git/credentials .config/gh/hosts.yml .pypirc "

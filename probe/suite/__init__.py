@@ -1,0 +1,1 @@
+"""Runs a pytest suite for `pytest --genesis-probe`, and charges each finding to its test."""
