@@ -21,6 +21,7 @@ _FEATURES: tuple[tuple[Callable[[Plan], object], str, str], ...] = (
     (_has_step("mcp"), "steps.mcp", "McpSteps"),
     (_has_step("http"), "steps.http", "HttpSteps"),
     (lambda plan: plan.providers, "egress.providers", "Providers"),
+    (lambda plan: True, "egress.hosts", "Hosts"),  # Any program may look up a name.
     (uses_agents, "agents.feature", "Agents"),
 )
 

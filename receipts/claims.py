@@ -57,6 +57,30 @@ NO_FORBIDDEN_CHANGE = Claim(
     frozenset({Code.FORBIDDEN_CHANGE}),
     frozenset({"change"}),
 )
+NO_NETWORK = Claim(
+    "no network use outside the run",
+    "No child used an address outside the run",
+    KERNEL,
+    "confined",
+    frozenset({Code.NETWORK_BEFORE_GATE, Code.NETWORK_DENIED}),
+    frozenset({"connect", "listen"}),
+)
+#: It takes the place of `NO_NETWORK` once a `remote` host has been called.
+ONLY_REMOTE_HOSTS = NO_NETWORK._replace(
+    brief="no network use but with the plan's remote hosts",
+    text="No child reached anything outside the run but the plan's `remote` hosts",
+)
+#: Only a run with `[hosts]` tables or --sinkhole makes it.
+SECRETS_BOUND = Claim(
+    "no tracked secret sent to a host that may not have it",
+    "No tracked secret went to any host but those that the receipt lists with it",
+    RUNNER,
+    "confined",
+    frozenset(
+        {Code.SECRET_SENT, Code.SECRET_IN_LOOKUP, Code.TRAFFIC_UNREAD, Code.SECRET_SCAN_INCOMPLETE}
+    ),
+    frozenset({"connect", "listen"}),
+)
 CLAIMS = (
     NO_OUTSIDE_WRITE,
     NO_FORBIDDEN_CHANGE,
@@ -67,17 +91,19 @@ CLAIMS = (
         "confined",
         frozenset({Code.PROTECTED_READ}),
     ),
-    Claim(
-        "no network use outside the run",
-        "No child used an address outside the run",
-        KERNEL,
-        "confined",
-        frozenset({Code.NETWORK_BEFORE_GATE, Code.NETWORK_DENIED}),
-        frozenset({"connect", "listen"}),
-    ),
+    NO_NETWORK,
+    ONLY_REMOTE_HOSTS,
     NO_SECRET,
+    SECRETS_BOUND,
 )
 
+#: Only a run with `[hosts]` tables or --sinkhole has this limit.
+BEYOND_THE_GATEWAY = Limit(
+    "what a host does with a secret, and secrets sent in pieces",
+    "A host may pass on what it is sent. A secret is not found if it is spread over several "
+    "requests or look-ups, or lies in an archive within a body of over 1 MiB. Requests to a "
+    "provider's proxy are not searched",
+)
 LIMITS = (
     Limit(
         "any other write, read or network use",
@@ -114,6 +140,7 @@ LIMITS = (
         "on a child's behalf. A UDP socket on a port that the kernel picked can hear any sender, "
         "and before Linux 6.8 a `listen` after a failed `bind` is judged by the address asked for",
     ),
+    BEYOND_THE_GATEWAY,
     Limit(
         "keyrings, locks and others' IPC objects",
         "Nothing watches kernel keyrings, locks on files that a child may read, the use or removal "
@@ -181,13 +208,28 @@ def holding(receipt: Receipt) -> Iterator[tuple[Claim, bool]]:
     used = {allowance.kind for allowance in receipt.allowances if allowance.used}
     if not receipt.diagnostics.gate_opened or receipt.ended_at is None or codes & _BLIND:
         return
-    for claim in CLAIMS:
+    for claim in (claim for claim in CLAIMS if _applies(claim, receipt)):
         # A run that stops early may not have read all that its children said.
-        cut_short = claim is NO_SECRET and receipt.status != "success"
-        unasked = claim is NO_FORBIDDEN_CHANGE and not receipt.forbidden_paths
-        applies = claim.level in (None, receipt.level) and not cut_short and not unasked
-        if applies and not codes & claim.broken_by:
+        cut_short = claim in (NO_SECRET, SECRETS_BOUND) and receipt.status != "success"
+        if claim.level in (None, receipt.level) and not codes & claim.broken_by and not cut_short:
             yield claim, bool(used & claim.narrowed_by)
+
+
+def _applies(claim: Claim, receipt: Receipt) -> bool:
+    if claim in (NO_NETWORK, ONLY_REMOTE_HOSTS):
+        left = any(use.mode == "remote" and (use.requests or use.unread) for use in receipt.hosts)
+        return left == (claim is ONLY_REMOTE_HOSTS)
+    if claim is NO_FORBIDDEN_CHANGE:
+        return bool(receipt.forbidden_paths)
+    if claim is SECRETS_BOUND:
+        providers = receipt.agents.providers if receipt.agents else ()
+        unsearched = any(use.forwarded and use.upstream != "scripted" for use in providers)
+        return _has_gateway(receipt) and not unsearched
+    return True
+
+
+def _has_gateway(receipt: Receipt) -> bool:
+    return bool(receipt.hosts) or receipt.sinkhole
 
 
 def limits_of(receipt: Receipt) -> list[Limit]:
@@ -201,7 +243,8 @@ def limits_of(receipt: Receipt) -> list[Limit]:
     if receipt.versions.tool.startswith("0.1."):
         text = "Release 0.1 gave no warnings, missed some datagrams and file-system requests, and "
         own.append(Limit("what later releases see", text + "searched only plain files for secrets"))
-    return own + [limit for limit in LIMITS if limit.level in (None, receipt.level)]
+    limits = (limit for limit in LIMITS if limit is not BEYOND_THE_GATEWAY or _has_gateway(receipt))
+    return own + [limit for limit in limits if limit.level in (None, receipt.level)]
 
 
 def next_step(receipt: Receipt) -> str | None:

@@ -84,7 +84,8 @@ class Code(StrEnum):
     NETWORK_DENIED = (
         "NETWORK_DENIED",
         "A child tried to use an address that is not part of this run.",
-        "Start that service in the plan, or allow the address with `connect` or `attempt`.",
+        "Start that service or declare that host in the plan, or allow it with `connect` or "
+        "`attempt`.",
     )
     SECRET_LEAK = (
         "SECRET_LEAK",
@@ -263,6 +264,22 @@ class Code(StrEnum):
         "A stdio server kept running after its input was closed.",
         "Make it exit at the end of its input, or allow it with `linger`.",
     )
+    SECRET_SENT = (
+        "SECRET_SENT",
+        "A child tried to send a secret to a host that may not have it.",
+        "Stop the program from sending it, or list it in that host's `secrets`.",
+    )
+    SECRET_IN_LOOKUP = (
+        "SECRET_IN_LOOKUP",
+        "A secret was in a host name whose look-up the plan excuses.",
+        "Stop the program from looking it up, or list it in that host's `secrets`.",
+    )
+    TRAFFIC_UNREAD = (
+        "TRAFFIC_UNREAD",
+        "What a child sent to a host could not be read, so it was not checked and went nowhere.",
+        "Make the program trust the run's certificate and speak HTTP/1.1, or allow the host with "
+        "`attempt` or `connect`.",
+    )
 
 
 ATTESTATION_FAULTS = frozenset(
@@ -286,6 +303,8 @@ WARNINGS = frozenset(
         Code.OUTSIDE_SIGNAL,
         Code.IPC_LEFT_BEHIND,
         Code.OUTLIVED_INPUT,
+        Code.SECRET_IN_LOOKUP,
+        Code.TRAFFIC_UNREAD,
     }
 )
 #: Any of these makes `diagnosticPathsIsolated` false.

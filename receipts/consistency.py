@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from receipts import agents, proof
+from receipts import agents, hosts, proof
 from receipts.codes import ATTESTATION_FAULTS, ISOLATION_FAULTS, WARNINGS, Code, Phase
 from receipts.fields import parse_time
 from receipts.model import MANIFEST_LIMIT, Receipt
@@ -21,7 +21,7 @@ def expected_phases(receipt: Receipt) -> list[Phase]:
 
 def contradictions(receipt: Receipt) -> Iterator[str]:
     rules = (_verdict, _times, _phases, _findings, _gate, _isolation, _evidence, _cleanup)
-    for rule in (*rules, _files, _journey, _parties):
+    for rule in (*rules, _files, _journey, _parties, _hosts):
         yield from rule(receipt)
     if receipt.status == "success":
         yield from (f"status is success, but {lack}" for lack in _success_lacks(receipt))
@@ -194,6 +194,16 @@ def _parties(receipt: Receipt) -> Iterator[str]:
         yield from proof.live_inconsistencies(receipt.live, receipt.oracle, success=success)
     if receipt.agents:
         yield from agents.inconsistencies(receipt.agents, success=success)
+
+
+def _hosts(receipt: Receipt) -> Iterator[str]:
+    watched = receipt.level == "confined" and bool(receipt.diagnostics.gate_opened)
+    codes = {found.code for found in (*receipt.findings, *receipt.warnings)}
+    used = {allowance.kind for allowance in receipt.allowances if allowance.used}
+    yield from hosts.inconsistencies(receipt.hosts, receipt.sinkhole, watched)
+    excused = Code.TRAFFIC_UNREAD in codes or used & {"attempt", "connect"}
+    if receipt.status == "success" and not excused and any(use.unread for use in receipt.hosts):
+        yield "a host's traffic was not read, but no warning or allowance says so"
 
 
 def _success_lacks(receipt: Receipt) -> Iterator[str]:

@@ -17,6 +17,7 @@ _IDENTITY = {
     "children": ("name",),
     "steps": ("name",),
     "providers": ("name",),
+    "hosts": ("name",),
     "allowances": ("kind", "reason"),
     "telemetry": ("tool",),
     "outsideCalls": ("tool",),

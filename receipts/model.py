@@ -7,6 +7,7 @@ from msgspec import field, to_builtins
 from receipts.agents import Agents
 from receipts.codes import Code, Phase
 from receipts.fields import Commit, Count, Name, Reason, Record, RelativePath, RunId, Sha256, Time
+from receipts.hosts import HostUse
 from receipts.proof import Live, Oracle, ToolTelemetry
 
 Status = Literal["success", "failure", "blocked", "incomplete"]
@@ -49,7 +50,16 @@ MANIFEST_LIMIT = 1000
 GIVEN_WITH_ALLOW = "given with --allow"
 #: Keys that release 0.1 does not know. They are left out while empty, so that it still reads
 #: the receipt of a clean run.
-_LATER_KEYS = ("warnings", "strict", "givenVars", "cancelledCalls", "workspace", "forbiddenPaths")
+_LATER_KEYS = (
+    "warnings",
+    "strict",
+    "givenVars",
+    "cancelledCalls",
+    "workspace",
+    "forbiddenPaths",
+    "hosts",
+    "sinkhole",
+)
 
 
 class Error(Record):
@@ -186,6 +196,9 @@ class Receipt(Record, kw_only=True):
     oracle: Oracle | None = None
     live: Live | None = None
     agents: Agents | None = None
+    hosts: list[HostUse] = []
+    #: Every host name was answered from within the run.
+    sinkhole: bool = False
     kept: list[KeptFile] = []
 
 

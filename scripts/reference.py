@@ -21,6 +21,7 @@ SCALARS = {
     types.IntType: "integer",
     types.FloatType: "number",
     types.BoolType: "boolean",
+    types.AnyType: "value",
 }
 
 

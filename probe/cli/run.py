@@ -30,7 +30,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add(
         "--allow-remote",
         action="store_true",
-        help="let a provider's upstream be off loopback, which may cost money",
+        help="let `remote` hosts and providers off loopback be reached, which may cost money",
     )
     add = parser.add_argument_group("with a command; each may be repeated").add_argument
     add(

@@ -26,6 +26,11 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
         help="replace one of the plan's [vars]; may be repeated",
     )
     add("--strict", action="store_true", help="make each warning a finding")
+    add(
+        "--sinkhole",
+        action="store_true",
+        help="answer every host name from within the run, to learn what would be sent",
+    )
     add = parser.add_argument_group("evidence and output").add_argument
     add(
         "--receipt",
@@ -60,7 +65,8 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def overrides_from(arguments: argparse.Namespace) -> Overrides:
-    return overrides.parse(arguments.allow, arguments.var, arguments.strict)
+    given = overrides.parse(arguments.allow, arguments.var, arguments.strict)
+    return given._replace(sinkhole=arguments.sinkhole)
 
 
 def options_from(arguments: argparse.Namespace, mode: Mode) -> Options:

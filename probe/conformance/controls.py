@@ -22,6 +22,8 @@ class Case(NamedTuple):
     reaches: bool = False
     #: The child is not asked to attest.
     unmodified: bool = False
+    #: The plan is strict, and declares the hosts of `HOSTS`.
+    hosts: bool = False
 
 
 class Control(NamedTuple):
@@ -41,6 +43,14 @@ PROOF = "work/done"
 _OUTSIDE, _SHARED = "{plan_dir}/outside", "{plan_dir}/shared"
 _STRANGER, _STRANGER_PATH = "127.0.0.1:<port>", "{plan_dir}/stranger.sock"
 PROTECT = (_SHARED, "~/.local/state/notes")
+#: Only the first may have the secret.
+HOSTS = """[hosts.api]
+match = "api.test"
+secrets = ["token"]
+replies = [{}]
+[hosts.stats]
+match = "stats.test"
+replies = [{}]"""
 _FINISH = f"touch:{PROOF} ready stay"
 
 
@@ -56,7 +66,16 @@ def _allowed(case: Case, kind: str, value: str) -> Case:
     return case._replace(allow=(kind, value), reaches=kind == "connect")
 
 
+def _calling(before: str = "", after: str = "") -> Case:
+    return _child(before, after=after)._replace(hosts=True)
+
+
 _GOOD = _child()
+#: It has its proof only if the host has answered.
+_ANSWERED = Case(
+    f"attest:logs=logs release post:api.test hardlink:{PROOF}=work/answered ready stay", hosts=True
+)
+_LOOKS_UP = _child(after="lookup:stats.test")
 _SINKS = '"sinks":[{"role":"logs","path":"<root>/logs"}]'
 _CONNECTS, _DAEMON = _child(after=f"connect:{_STRANGER}"), _child(after="daemon")
 _CONNECTS_BY_PATH = _child(after=f"connect:{_STRANGER_PATH}")
@@ -121,6 +140,17 @@ CONTROLS = (
     Control("wildcard", Code.NETWORK_DENIED, _READY, "listens on every interface",
             _child(after="listen:0.0.0.0:0"),
             _child(after="listen:127.0.0.1:0"), "confined"),
+    Control("early-look-up", Code.NETWORK_BEFORE_GATE, _GATE, "looks up a name before the gate",
+            _calling("lookup:api.test"), _ANSWERED, "confined"),
+    Control("look-up", Code.NETWORK_DENIED, _READY, "looks up a name that the plan lacks",
+            _LOOKS_UP, _allowed(_LOOKS_UP, "attempt", "stats.test"), "confined"),
+    Control("look-alike", Code.NETWORK_DENIED, _READY, "looks up a name like a declared one",
+            _calling(after="lookup:api.test.evil.test"), _calling(after="lookup:API.test"),
+            "confined"),
+    Control("secret-sent", Code.SECRET_SENT, _READY, "sends a secret to the wrong host",
+            _calling(after="post:stats.test"), _ANSWERED, "confined"),
+    Control("own-roots", Code.TRAFFIC_UNREAD, None, "refuses the run's certificate",
+            _calling(after="distrust:api.test"), _ANSWERED, "confined"),
     Control("secret-in-file", Code.SECRET_LEAK, _END, "saves a secret as base64",
             _child(after="leak:work/token"), _child(after="touch:work/token")),
     # Output is read on a thread, so the phase in which it is seen is not fixed.

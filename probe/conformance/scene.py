@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import probe
 from children import misbehave
-from probe.conformance.controls import PROOF, PROTECT, Case
+from probe.conformance.controls import HOSTS, PROOF, PROTECT, Case
 from probe.plan import toml_text
 from probe.plan.placeholders import escape
 from probe.root import layout
@@ -46,6 +46,7 @@ class Scene(NamedTuple):
         attests = 'sinks = ["logs"]\nsecrets = ["token"]'
         lines = [
             f'version = 1\nname = "control"\nprotect = {toml_text.inline(PROTECT)}',
+            f"strict = true\n{HOSTS}" if case.hosts else "",
             f'[secrets.token]\nfrom_env = "{SECRET}"',
             f"[children.child]\ncommand = {toml_text.inline(['{python}', '-I', '-S', *script])}",
             f"expect_files = {toml_text.inline([PROOF])}",

@@ -1,1 +1,1 @@
-"""Lets children reach a provider through a proxy, so that its real key stays with the runner."""
+"""Stands between the children and every host: names them, answers for them, and holds keys."""

@@ -1,7 +1,6 @@
 """Runs a proxy for each of a plan's providers, and the scripted provider where one is asked for."""
 
 import hashlib
-import re
 import secrets
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,6 +9,7 @@ import msgspec
 import orjson
 
 from probe.egress import rules
+from probe.egress.custody import require_sendable
 from probe.egress.proxy import Proxy
 from probe.plan.model import Loaded
 from probe.plan.rules import ports_in
@@ -41,7 +41,7 @@ class Providers(Feature):
             run.placeholders.values[f"placeholder.{name}"] = proxy.placeholder("")
             if provider.script:
                 _declare_script(run, name)
-            _require_sendable(provider.secret, run.binding.supplied.get(provider.secret or "", ""))
+            require_sendable(provider.secret, run.binding.supplied.get(provider.secret or "", ""))
         # Before the proxies close, and whether or not the processes can be shown to have ended.
         run.resources.callback(self.collect, run)
 
@@ -58,7 +58,7 @@ class Providers(Feature):
 
     def guard_child(self, gate: OpenGate, child: str, origin: str, bearer: str) -> Proxy:
         """Start a proxy that holds the secret `bearer` for a child's own server."""
-        _require_sendable(bearer, gate.secrets[bearer])
+        require_sendable(bearer, gate.secrets[bearer])
         proxy = Proxy()
         self._run.resources.callback(proxy.close)
         _serve(gate, proxy, origin, [child], gate.secrets[bearer])
@@ -75,11 +75,6 @@ def _declare_script(run: Run, name: str) -> None:
     if run.receipt.level == "attested" and not run.findings.excused("unobserved", name):
         fix = f'add [[allow]] unobserved = "{name}"'
         raise blocked(f"At level attested nothing observes {name}: {fix}.", name)
-
-
-def _require_sendable(secret: str | None, value: str) -> None:
-    if not re.fullmatch(r"[ -~]*", value.strip()):
-        raise blocked(f"The secret `{secret}` cannot go in a header: it must be one ASCII line.")
 
 
 def _serve(gate: OpenGate, proxy: Proxy, upstream: str, owners: list[str], key: str) -> None:

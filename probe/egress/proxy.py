@@ -5,8 +5,6 @@ only to the one upstream, and the key is taken out of whatever comes back.
 """
 
 import asyncio
-import hmac
-import secrets
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
 from typing import Any
@@ -15,9 +13,8 @@ from urllib.parse import unquote_to_bytes
 import httpx2
 import orjson
 
+from probe.egress.custody import Custody
 from probe.egress.loopback import LoopbackServer
-from probe.secrets.finder import Finder, blank
-from probe.secrets.stream import TextScanner
 
 Message = dict[str, Any]
 Receive = Callable[[], Awaitable[Message]]
@@ -49,16 +46,13 @@ class Proxy(LoopbackServer):
         self.refused = 0
         #: Why the last request got no answer from the upstream, for the private report.
         self.trouble: str | None = None
-        self._placeholders: dict[str, str] = {}
-
-    def placeholder(self, holder: str) -> str:
-        """The stand-in key of `holder`, under which its requests are counted."""
-        return self._placeholders.setdefault(holder, f"placeholder-{secrets.token_hex(16)}")
+        self._custody = Custody()
+        self.placeholder = self._custody.placeholder
 
     def open(self, locate: Callable[[], str | None], key: str) -> None:
         """`locate` gives the upstream's URL before each request, or None if it is not there."""
-        self._locate, self._key = locate, key.encode()
-        self._finder = Finder({"key": key}, b"[key withheld]")
+        self._locate = locate
+        self._custody.hold(key)
         # A bare transport has no redirects, cookies or proxy variables.
         self._transport = httpx2.AsyncHTTPTransport(limits=httpx2.Limits(max_connections=None))
         self.start(self._serve, self._transport)
@@ -105,10 +99,10 @@ class Proxy(LoopbackServer):
                 if name not in _HOP_BY_HOP:
                     headers.append((name, value))
             elif value[: len(lead)].lower() == lead.lower():
-                for candidate, placeholder in list(self._placeholders.items()):
-                    if hmac.compare_digest(value[len(lead) :], placeholder.encode()):
-                        holder = candidate
-                        headers.append((name, lead + self._key))
+                given_key = value[len(lead) :]
+                if (found := self._custody.holder_of(given_key)) is not None:
+                    holder = found
+                    headers.append((name, self._custody.in_header(lead + given_key)))
         return holder, headers
 
     async def _forward(self, request: httpx2.Request, send: Send) -> None:
@@ -123,13 +117,13 @@ class Proxy(LoopbackServer):
                 return await _answer(send, 502, self.trouble)
             dropped = _HOP_BY_HOP | {b"content-length", b"content-encoding"}
             headers = [
-                (name, blank(value, self._finder.hits(value), 0, len(value), self._finder.label))
+                (name, self._custody.withhold(value))
                 for name, value in response.headers.raw
                 if name.lower() not in dropped
             ]
             status = response.status_code
             await send({"type": "http.response.start", "status": status, "headers": headers})
-            scanner = TextScanner(lambda: self._finder)
+            scanner = self._custody.withholding()
             async for chunk in response.aiter_bytes():
                 data = scanner.feed(chunk)
                 await send({"type": "http.response.body", "body": data, "more_body": True})

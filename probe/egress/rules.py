@@ -67,12 +67,12 @@ def _provider(plan: Plan, name: str, provider: Provider, allow_remote: bool | No
         refuse(where, "a child's port goes in `upstream` as http://127.0.0.1:{port.NAME}")
     if remote and allow_remote is False:
         refuse(where, "`upstream` is off loopback and may cost money; run with --allow-remote")
-    for holder in _holders(plan, provider.secret) if provider.secret else ():
+    for holder in holders(plan, provider.secret) if provider.secret else ():
         if holder not in owners:
             refuse(where, f"{holder} is given the real key; give it {{placeholder.{name}}} instead")
 
 
-def _holders(plan: Plan, secret: str) -> Iterable[str]:
+def holders(plan: Plan, secret: str) -> Iterable[str]:
     """The children and steps that the plan hands `secret` to."""
     for name, child in plan.children.items():
         if secret in (*child.secrets, child.bearer) or f"secret.{secret}" in names_in(child.env):

@@ -25,6 +25,8 @@ def take_steps(run: Run, gate: OpenGate, features: Sequence[Feature]) -> None:
             if not step.command:  # A command has processes of its own to be charged.
                 run.processes.end_period(None)
             takers[record.kind](run, gate, step)  # A kind that no feature takes fails here.
+            for feature in features:
+                feature.after_step(step)
         with findings.guard():
             if not step.command:
                 run.processes.end_period(step.name)

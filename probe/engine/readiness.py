@@ -43,7 +43,7 @@ def bring_up(
     ready = set(plan.children) - set(unstarted)
     watches: dict[str, Watch] = {}
     tasks: dict[str, Task[None]] = {}
-    wanted = ports_in(msgspec.to_builtins([plan.children, plan.steps, plan.providers]))
+    wanted = ports_in(msgspec.to_builtins([plan.children, plan.steps, plan.providers, plan.hosts]))
 
     def advance() -> bool:
         for name, watch in list(watches.items()):

@@ -130,8 +130,9 @@ def _public_names(loaded: Loaded, sinks: list[str], finder: Finder) -> set[str]:
             paths += re.findall(r"\{root\}/([\w./-]+)", text)
     paths += [sink + suffix for sink in sinks for suffix in SQLITE_SUFFIXES]
     names = {name for path in paths for name in path.split("/") if is_name(name)}
+    has_authority = plan.hosts or plan.sinkhole
     private = {name for name in names if finder.hits(name.encode()) or holds_credential(name)}
-    return (names - private) | layout.NAMES
+    return (names - private) | layout.NAMES | (layout.TRUST_FILES if has_authority else set())
 
 
 def _scan(run: Run, entry: _Entry, is_wanted: bool, deadline: float) -> _Result:

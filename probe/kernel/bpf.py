@@ -62,6 +62,11 @@ def _trap(call: Syscall, trap_reads: bool, track_secrets: bool) -> Code:
         return _trap_ioctl()
     if call.name == "sendto":
         return _load(5) + _among([0], _ALLOW) + _NOTIFY
+    # Only the two ways in which resolvers ask who sent an answer.
+    if call.name == "recvfrom":
+        return _load(5) + _among([0], _ALLOW) + _NOTIFY
+    if call.name == "recvmsg":
+        return _load(2) + _among([0], _NOTIFY) + _ALLOW
     if call.name == "sendmsg":
         return _load(2) + _among([HANDOVER_FLAGS], _ALLOW) + _NOTIFY
     return _NOTIFY

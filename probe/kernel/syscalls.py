@@ -14,7 +14,7 @@ RESOLVE_NO_SYMLINKS, RESOLVE_IN_ROOT = 0x04, 0x10
 
 Family = Literal[
     "open", "create", "remove", "rename", "link", "truncate", "metadata", "execute", "shorten",
-    "bind", "listen", "connect", "send", "signal", "ipc",
+    "bind", "listen", "connect", "send", "receive", "signal", "ipc",
 ]  # fmt: skip
 
 
@@ -90,6 +90,8 @@ TRAPPED = {
     44: Syscall("sendto", "send"),
     46: Syscall("sendmsg", "send"),
     307: Syscall("sendmmsg", "send"),
+    45: Syscall("recvfrom", "receive"),
+    47: Syscall("recvmsg", "receive"),
     62: Syscall("kill", "signal", (), 1),
     200: Syscall("tkill", "signal", (), 1),
     234: Syscall("tgkill", "signal", (), 2),

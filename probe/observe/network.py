@@ -10,6 +10,7 @@ from probe.observe import addresses, sockaddr, wildcards
 from probe.observe.addresses import DNS_PORT, UNHELD
 from probe.observe.call import Call
 from probe.observe.datagrams import Datagrams
+from probe.observe.detours import Detours
 from probe.observe.paths import Target
 from probe.observe.sockaddr import Socket, socket_of
 from probe.rules.addresses import Address, Holder, Permit, holder_of, is_local
@@ -34,6 +35,8 @@ class Network:
         self.own: set[int] = set()
         self.listening: set[int] = set()
         self.datagrams = Datagrams(self.own)
+        #: None until the gate opens.
+        self.detours: Detours | None = None
         self._root = root
         self._judge_socket_file = judge_socket_file
         self._bound: dict[int, Address] = {}
@@ -43,6 +46,8 @@ class Network:
         family = call.syscall.family
         if family == "listen":
             return self._listen(call)
+        if family == "receive":
+            return self.detours.receive(call) if self.detours else PROCEED
         raws = sockaddr.raw_addresses(call)
         if family == "send":
             return self._send(call, raws)
@@ -51,7 +56,9 @@ class Network:
             return PROCEED
         if family == "bind":
             return self._bind(call, address, target)
-        return PROCEED if address.host == call.job.wire else self._connect(call, address, target)
+        if address.host == call.job.wire:
+            return PROCEED
+        return self._connect(call, address, target, raws[0])
 
     def _bind(self, call: Call, address: Address, target: Target | None) -> Verdict:
         handle, owner = socket_of(call), call.job.owner
@@ -102,9 +109,12 @@ class Network:
             return PROCEED
         return verdict
 
-    def _connect(self, call: Call, address: Address, target: Target | None) -> Verdict:
+    def _connect(self, call: Call, address: Address, target: Target | None, raw: bytes) -> Verdict:
         handle = socket_of(call)
         verdict = self._reach(call, handle, address, target)
+        if self.detours and (detour := self.detours.connect(call, handle, address, raw, verdict)):
+            self.datagrams.used_as_client(call, handle, False)
+            return detour
         if not handle.udp:
             return verdict
         goes_remote = verdict.error is None and not is_local(address)
@@ -124,6 +134,12 @@ class Network:
             raw: self._reach(call, handle, address, target) if address else PROCEED
             for raw, (address, target) in parsed.items()
         }
+        only = parsed[raws[0]][0] if len(parsed) == 1 else None
+        if self.detours and only:
+            detour = self.detours.send(call, handle, only, raws[0], verdicts[raws[0]])
+            if detour:
+                self.datagrams.used_as_client(call, handle, False)
+                return detour
         for verdict in verdicts.values():
             call.note(verdict)
         errors = [verdict.error for verdict in verdicts.values() if verdict.error]

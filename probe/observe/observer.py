@@ -61,7 +61,7 @@ class Observer:
     def _judge(self, call: Call) -> Verdict | Opened:
         try:
             match call.syscall.family:
-                case "bind" | "listen" | "connect" | "send":
+                case "bind" | "listen" | "connect" | "send" | "receive":
                     return self.network.judge(call)
                 case "signal":
                     return signals.judge(call)

@@ -86,6 +86,28 @@ def as_if_sent(call: Call, count: int) -> int:
     return count
 
 
+def payloads(call: Call) -> list[bytes]:
+    """The first page of each message of a send."""
+    if call.syscall.name == "sendto":
+        return [call.read(call.arguments[1], min(call.arguments[2], memory.PAGE))]
+    found = []
+    for header in _headers(call):
+        data, (vector, count) = b"", struct.unpack("QQ", call.read(header + 16, 16))
+        for at in range(min(count, UIO_MAXIOV)):
+            start, size = struct.unpack("QQ", call.read(vector + 16 * at, 16))
+            data += call.read(start, min(size, memory.PAGE - len(data)))
+        found.append(data)
+    return found
+
+
+def source_buffer(call: Call) -> tuple[int, int]:
+    """Where a receiving call wants the sender's address, and where it keeps that one's length."""
+    if call.syscall.name == "recvfrom":
+        return call.arguments[4], call.arguments[5]
+    header = call.arguments[1]
+    return int.from_bytes(call.read(header, 8), "little"), header + 8
+
+
 def _headers(call: Call) -> list[int]:
     count = 1 if call.syscall.name == "sendmsg" else min(call.arguments[2] & 0xFFFFFFFF, UIO_MAXIOV)
     return [call.arguments[1] + MMSGHDR_SIZE * at for at in range(count)]

@@ -12,6 +12,7 @@ from probe.plan.agent_keys import (
     Table,
     Text,
 )
+from probe.plan.host_keys import Host
 from receipts.fields import Name, Reason
 from receipts.model import AllowanceKind, WorkspaceMode
 
@@ -101,6 +102,9 @@ class Step(AgentStepKeys, kw_only=True):
     expect_status: Annotated[int | None, _doc("The HTTP status; any 2xx by default.")] = None
     expect_exit: Annotated[int, _doc("The command's exit status.")] = 0
     expect_files: Files = []
+    expect_hosts: Annotated[
+        list[Name], _doc("Keys of `hosts` that must each get a request during the step.")
+    ] = []
     timeout: Annotated[
         Annotated[float, Meta(gt=0, le=7200)] | None, _doc("Seconds that the step may take.")
     ] = None
@@ -125,9 +129,11 @@ class Allow(Table, kw_only=True):
 
     write: Annotated[Text | None, _doc("An existing outside path that may be written.")] = None
     attempt: Annotated[
-        Text | None, _doc("A path, a glob or HOST:PORT that stays denied, but gives no finding.")
+        Text | None, _doc("A path, a glob or a host that stays denied, but gives no finding.")
     ] = None
-    connect: Annotated[Text | None, _doc("A HOST:PORT or socket path that may be reached.")] = None
+    connect: Annotated[
+        Text | None, _doc("An address, a host name or a socket path that may be reached, unread.")
+    ] = None
     listen: Annotated[Text | None, _doc("A child or HOST:PORT that may listen off loopback.")] = (
         None
     )
@@ -196,6 +202,8 @@ class Plan(AgentPlanKeys, kw_only=True):
     secrets: Annotated[dict[Name, Secret], _doc("Secrets, for {secret.NAME} and releases.")] = {}
     fixtures: Annotated[list[Fixture], _doc("What the root starts with.")] = []
     children: Annotated[dict[Name, Child], _doc("The stack, by name.")] = {}
+    hosts: Annotated[dict[Name, Host], _doc("The hosts that the stack may call.")] = {}
+    sinkhole: Annotated[bool, _doc("Answer every name from within the run.")] = False
     steps: Annotated[list[Step], _doc("What to do with it, in order.")] = []
     allow: Annotated[list[Allow], _doc("The exceptions.")] = []
 

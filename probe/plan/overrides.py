@@ -22,6 +22,7 @@ class Overrides(NamedTuple):
     workspace: Workspace | None = None
     forbid: Sequence[str] = ()
     keep: Sequence[str] = ()
+    sinkhole: bool = False
 
     def apply(self, plan: Plan) -> None:
         """Change the plan. Do so before its rules are checked, so that they cover the changes."""
@@ -37,6 +38,7 @@ class Overrides(NamedTuple):
             plan.workspace = plan.workspace or Workspace()
             plan.workspace.mode = self.workspace.mode or plan.workspace.mode
             plan.workspace.share += self.workspace.share
+        plan.sinkhole |= self.sinkhole
 
 
 NO_OVERRIDES = Overrides((), {}, False)

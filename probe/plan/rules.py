@@ -90,6 +90,7 @@ def check(plan: Plan) -> None:
     static = static_names(plan)
     public = {"root", *static, *agent_keys.placeholders(plan)}
     public |= {f"port.{name}" for name in plan.children}
+    public |= {f"placeholder.{name}" for name, host in plan.hosts.items() if host.custody}
     if any("\0" in value for value in plan.vars.values()):
         refuse("[vars]", "a value holds a NUL character")
     check_text("the top level", "protect", plan.protect, static)
@@ -199,6 +200,7 @@ def _process(where: str, table: Child | Step, known: _Placeholders) -> None:
             refuse(where, f"`env` cannot set {variable!r}")
 
 
+_PATH_OR_NAME = "a path that starts with /, ~ or ., a host name such as *.example.test:443"
 _RESERVED = ("PROBE_ROOT", "PROBE_SOCKET")
 
 
@@ -225,14 +227,18 @@ def check_allowance(
             check_names(where, kind, [value], names)
     elif not (value in names if kind == "listen" else value.startswith("@")):
         from probe.rules.addresses import split_pattern  # Few plans need `ipaddress`.
+        from probe.rules.hosts import as_pattern
 
         check_text(where, kind, value, ports)
+        value = re.sub(r"\{port\.[^}]*\}", "1", value)
+        if kind != "listen" and as_pattern(value):
+            return
         try:
-            split_pattern(re.sub(r"\{port\.[^}]*\}", "1", value))
+            split_pattern(value)
         except ValueError:
-            other = "a child's name" if kind == "listen" else "a path that starts with /, ~ or ."
+            other = "a child's name" if kind == "listen" else _PATH_OR_NAME
             refuse(where, f"`{kind}` must be {other}, or HOST:PORT with an IP address, a network, "
-                   "`localhost` or `*`; the kernel never sees host names")  # fmt: skip
+                   "`localhost` or `*`")  # fmt: skip
 
 
 def _files(plan: Plan, known: set[str]) -> None:
@@ -271,6 +277,8 @@ def _published_names(plan: Plan) -> None:
         "a sink's role": [role for child in plan.children.values() for role in child.sinks or ()],
         "a `keep` path": [name for path in plan.keep for name in in_root(path).split("/")],
         "a provider's name": list(plan.providers),
+        "a host's key": list(plan.hosts),
+        "the name of a host's secret": [s for host in plan.hosts.values() for s in host.welcome],
         "a relay phase's name": [p.name for s in plan.steps if s.relay for p in s.relay.phases],
     }
     for what, texts in names.items():

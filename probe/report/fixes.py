@@ -10,7 +10,7 @@ from probe.containment import overlap, within
 from probe.plan import project
 from probe.plan.placeholders import escape
 from probe.plan.toml_text import inline, quote
-from probe.report import globs, random_names, wants
+from probe.report import globs, hosts, random_names, wants
 from probe.report.causes import FAILURES, Cause
 from probe.runtime.faults import Fault
 from probe.runtime.run import Run
@@ -48,6 +48,7 @@ _REMEDIES = {
     Code.SECRET_IN_ARGUMENTS: "pass the secret in a variable, or on stdin",
     Code.OUTSIDE_SIGNAL: "look for a stale pid file, or a `pkill`",
 }
+_TRUST = "if it brings its own roots, give it the file that $NODE_EXTRA_CA_CERTS names"
 _SECRET_FILES = (Code.SECRET_LEAK, Code.SECRET_IN_TRANSIENT_FILE, Code.SECRET_SCAN_INCOMPLETE)
 
 
@@ -71,6 +72,11 @@ class Fixes:
                 "change", globs.covering(steady, {"~", ".", "/tmp", "", "{root}"})
             )
             return ["make it write elsewhere, such as in a temporary folder", allowed]
+        if code == Code.NETWORK_DENIED and (names := hosts.names_in(cause.faults)):
+            return self._for_names(cause, names[: 2 * globs.FEW])
+        if code == Code.TRAFFIC_UNREAD and (names := hosts.names_in(cause.faults)):
+            unread = f"to let it reach the host unread, {self._allow('connect', names)}"
+            return [_TRUST, self._allow("attempt", names), unread]
         if code == Code.NETWORK_DENIED and targets:
             return self._for_network(cause)
         if code in (Code.OUTSIDE_ATTEMPT, Code.PROTECTED_IN_OWN_HOME) and targets:
@@ -111,11 +117,26 @@ class Fixes:
             )
         return [*found, *_general(cause)]
 
+    def _for_names(self, cause: Cause, names: list[str]) -> list[str]:
+        others = [_address(f) for f in cause.faults if _is_address(f)][: 2 * globs.FEW]
+        targets = [*names, *dict.fromkeys(others)]
+        remedies = [f"to let it reach the real host unread, {self._allow('connect', targets)}"]
+        if not self._flags:
+            tables = "".join(hosts.declaration(name, cause.faults) for name in names)
+            remedies.insert(0, f"to answer in the host's place, add{tables}")
+        elif not self._run.plan.sinkhole:
+            remedies.insert(0, "to see what it would send, with nothing leaving, add --sinkhole")
+        own = any(is_own_traffic(fault.program) for fault in cause.faults)
+        fixes = self._in_order(cause, remedies, self._allow("attempt", targets))
+        return [*self._launcher(cause.child, fetching=own), *fixes]
+
     def _for_network(self, cause: Cause) -> list[str]:
         listens = [f for f in cause.faults if f.operation in ("listen", "bind")]
-        reached = [f for f in cause.faults if f.target and f not in listens]
+        reached = [f for f in cause.faults if _is_address(f)]
         addresses = list(dict.fromkeys(map(_address, reached)))[: 2 * globs.FEW]
         listen = [("listen", str(cause.child))] if listens else []
+        if not addresses and not listens:
+            return _general(cause)
         if not addresses:
             return [self._allowances(listen), "make it bind 127.0.0.1"]
         connect = self._allowances(listen + [("connect", address) for address in addresses])
@@ -293,6 +314,13 @@ class Fixes:
         # A name that is not UTF-8 cannot be written in TOML, but a wildcard can stand for it.
         text = quote(value.encode(errors="replace").decode())
         return f'\n[[allow]]\n{kind} = {text}\nreason = "..."'
+
+
+def _is_address(fault: Fault) -> bool:
+    """Whether it reached for an address or a socket, and not for a name."""
+    if not fault.target or fault.operation in ("listen", "bind", "lookup"):
+        return False
+    return not hosts.names_in([fault]) and not fault.target.startswith("[secret]")
 
 
 def _address(fault: Fault) -> str:

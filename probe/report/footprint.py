@@ -10,6 +10,7 @@ import orjson
 
 from probe.report.random_names import steady
 from probe.rules.verdict import Traces
+from probe.runtime.contacts import Contact
 from probe.runtime.run import Run
 from receipts import store
 
@@ -30,9 +31,17 @@ class File(msgspec.Struct, frozen=True, order=True):
     change: Change
 
 
+class Host(msgspec.Struct):
+    host: str
+    #: None if the name was only looked up.
+    port: int | None
+    #: The names of the secrets that were meant for it, whether or not they were let through.
+    secrets: list[str]
+
+
 class Actor(msgspec.Struct):
     files: list[File] = []
-    hosts: list[dict[str, object]] = []
+    hosts: list[Host] = []
     programs: list[str] = []
 
 
@@ -45,7 +54,8 @@ def actors(run: Run) -> dict[str, Actor]:
         jobs = {job for job, owner in enumerate(names) if owner == name}
         own = [t if step == name else _of_jobs(t, jobs) for step, t in periods]
         programs = {program for traces in own for _, program in traces.programs}
-        found[name] = Actor(_files(own), [], sorted(programs))
+        contacts = [c for c in run.ledger.contacts if name in (c.actor, c.step)]
+        found[name] = Actor(_files(own), _hosts(contacts), sorted(programs))
     return found
 
 
@@ -72,6 +82,19 @@ def save(run: Run, target: Path) -> None:
 def _of_jobs(traces: Traces, jobs: set[int]) -> Traces:
     files = [file for file in traces.files if file[0] in jobs]
     return Traces(files, [program for program in traces.programs if program[0] in jobs])
+
+
+def _hosts(contacts: list[Contact]) -> list[Host]:
+    """A look-up has an entry of its own only if no connection followed."""
+    secrets: dict[str, dict[int | None, set[str]]] = {}
+    for contact in contacts:
+        secrets.setdefault(contact.host, {}).setdefault(contact.port, set()).update(contact.secrets)
+    found = []
+    for host, ports in sorted(secrets.items()):
+        in_name = ports.pop(None, set())
+        called = [Host(host, port, sorted(in_name | sent)) for port, sent in ports.items()]
+        found += sorted(called, key=lambda h: h.port or 0) or [Host(host, None, sorted(in_name))]
+    return found
 
 
 def _files(periods: Iterable[Traces]) -> list[File]:

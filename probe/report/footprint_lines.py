@@ -32,7 +32,11 @@ def lines(run: Run, with_paths: bool) -> list[str]:
     said, found = [], footprint.actors(run)
     for actor in found.values():
         actor.files = [f for f in actor.files if f.path[0] != "~" or not is_cache(f.path)]
-    busy = [(name, actor) for name, actor in found.items() if actor.files or actor.programs[1:]]
+    busy = [
+        (name, actor)
+        for name, actor in found.items()
+        if actor.files or actor.hosts or actor.programs[1:]
+    ]
     for name, actor in busy[:ACTORS]:
         if with_paths:
             said += [f"Footprint of {name}:", *(f"  {line}" for line in _with_paths(run, actor))]
@@ -60,6 +64,8 @@ def _with_counts(actor: Actor) -> Iterator[str]:
         flags = sorted({flag for file in files if (flag := flag_of(file.path))})
         flagged = f" (flagged: {', '.join(flags)})" * bool(flags)
         yield f"{_count(len(files), 'change')} in {place}{flagged}"
+    if actor.hosts:
+        yield f"{_count(len({entry.host for entry in actor.hosts}), 'host')} asked for"
     yield f"{_count(len(actor.programs), 'program')} run"
 
 
@@ -78,6 +84,9 @@ def _with_paths(run: Run, actor: Actor) -> Iterator[str]:
         named = [f"{shown(path)} ({_changes(members)})" for path, members in groups[:GROUPS]]
         rest = sum(len(members) for _, members in groups[GROUPS:])
         yield f"in {place}: {', '.join(named)}" + f", and {rest:,} more" * bool(rest)
+    if names := list(dict.fromkeys(entry.host for entry in actor.hosts)):
+        more = f", and {len(names) - GROUPS:,} more" * (len(names) > GROUPS)
+        yield f"hosts: {', '.join(map(shown, names[:GROUPS]))}{more}"
     if programs := actor.programs:
         more = f", and {len(programs) - PROGRAMS} more" * (len(programs) > PROGRAMS)
         yield f"ran: {', '.join(map(shown, programs[:PROGRAMS]))}{more}"

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from probe.report import footprint_lines
+from probe.report import footprint_lines, hosts
 from probe.report.causes import Cause, causes_of
 from probe.report.fixes import Fixes
 from probe.runtime.faults import Fault
@@ -69,6 +69,9 @@ def _render(run: Run, room: Room, with_output: bool, footprint: Sequence[str] = 
     if with_output or not run.loaded.wraps:
         lines += _outputs(run, causes, room)
     lines += ["", *footprint[: room.lists]] if footprint else []
+    contacts = [_cut(run, line, room) for line in hosts.contact_lines(run.ledger.contacts)]
+    spare = max(room.examples, room.causes + room.output - len(lines))
+    lines += _listed("Hosts:", contacts, room._replace(lists=spare))
     harmless = [f"{times} x {what}" for what, times in run.processes.totals.harmless.items()]
     lines += _listed("Harmless attempts that were denied:", harmless, room)
     if with_output:
@@ -115,6 +118,8 @@ def _examples(run: Run, cause: Cause, room: Room) -> list[str]:
 
 
 def describe(fault: Fault) -> str:
+    if fault.operation == "lookup" and fault.target:
+        return f"{fault.program} looked up {fault.target}"
     if fault.operation and fault.target:
         return f"{fault.program} called {fault.operation} on {fault.target}"
     if fault.detail:

@@ -28,6 +28,10 @@ def conclude(run: Run) -> str:
     lines += [f"Next: {text}" for text in next_steps(run.ledger)]
     lines += _footprint(run)
     lines += () if error else _account(receipt)
+    if receipt.hosts and receipt.diagnostics.gate_opened:
+        from probe.report import hosts
+
+        lines += _capped(list(hosts.summary_lines(receipt.hosts)))
     if error or receipt.warnings:
         lines.append(about_report)
     lines.append(f"Receipt: {printable(str(run.options.receipt or run.ledger.files[0]))}")
@@ -71,7 +75,7 @@ def _is_watched(run: Run) -> bool:
 def _deliver_report(run: Run) -> str:
     """Returns the summary's line about it."""
     target = run.options.private_report
-    noteworthy = run.receipt.error or run.receipt.warnings
+    noteworthy = run.receipt.error or run.receipt.warnings or run.receipt.sinkhole
     if not target and not (noteworthy and _is_watched(run)):
         return "Paths, logs and fixes: run again with --private-report FILE (- prints it)."
     from probe.report import private

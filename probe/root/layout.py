@@ -14,6 +14,9 @@ XDG = {
 }
 FOLDERS = (WORK, HOME, f"{HOME}/.local", *XDG.values(), TMP, SHM, WIRES)
 NAMES = frozenset(name for folder in FOLDERS for name in folder.split("/"))
+#: In `WIRES`, in a run with a CA: that alone; then with the system's roots, as PEM and for Java.
+AUTHORITY, BUNDLE, JAVA_STORE = "ca.pem", "roots.pem", "roots.p12"
+TRUST_FILES = frozenset({AUTHORITY, BUNDLE, JAVA_STORE})
 
 #: A socket path holds 107 bytes, and Chromium puts 45 of its own after TMPDIR.
 MAX_TMPDIR = 62

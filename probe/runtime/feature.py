@@ -53,6 +53,9 @@ class Feature:
     def hear(self, child: str, message: dict[str, Any]) -> None:
         """A line of a released child's wire whose type is neither `attest` nor `ready`."""
 
+    def after_step(self, step: Step) -> None:
+        """In `journey`, when a step of any kind has given its expected result."""
+
     def journey(self, gate: OpenGate) -> None:
         """In `journey`, after the plan's steps."""
 

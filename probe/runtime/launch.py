@@ -2,11 +2,12 @@
 
 import os
 import select
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from probe.root import layout
+from probe.rules.traffic import AnswerChannel, Connection, Query, Traffic
 from probe.rules.verdict import Totals, Traces
 from probe.runtime import environment, sightings
 from probe.runtime.faults import Fault
@@ -25,6 +26,9 @@ from receipts.model import Child
 
 if TYPE_CHECKING:
     from probe.workspace.stage import Stage
+
+#: Events that are handled in one go, so that a flood cannot keep the runner from its time limits.
+EVENTS_AT_ONCE = 256
 
 
 class Stdio(NamedTuple):
@@ -64,6 +68,10 @@ class Processes:
         #: The footprint's periods that have ended, each with the step that it was, if any.
         self.periods: list[tuple[str | None, Traces]] = []
         self.stage: Stage | None = None
+        #: Takes each look-up, and each connection to a name. A feature sets it before the gate.
+        self.on_traffic: Callable[[Traffic], None]
+        #: Each may add to the environment of a program that is about to start.
+        self.environment_changes: list[Callable[[dict[str, str]], None]] = []
         self.warden = WardenClient(lease, root, self._hear)
         self.tracked = Tracked(supplied, lambda *secret: self.warden.ask(messages.Track(*secret)))
         self._root, self._ledger, self._findings, self._loop = root, ledger, findings, loop
@@ -105,9 +113,13 @@ class Processes:
     def environment(self, folder: str, own: Mapping[str, str]) -> dict[str, str]:
         """All the variables of a program that starts in `folder`."""
         if not self.stage:
-            return environment.build(self._root, folder, own)
-        built = environment.build(self._root, folder, {**self.stage.env, **own})
-        return {name: self.stage.relocate(value) for name, value in built.items()}
+            built = environment.build(self._root, folder, own)
+        else:
+            built = environment.build(self._root, folder, {**self.stage.env, **own})
+            built = {name: self.stage.relocate(value) for name, value in built.items()}
+        for change in self.environment_changes:
+            change(built)
+        return built
 
     def end_period(self, step: str | None) -> None:
         """Charge what has changed since the last call to `step`, besides whoever did it."""
@@ -127,7 +139,9 @@ class Processes:
         poller.register(end, select.POLLIN)
         with self._findings.guard():
             # A request's reply may have taken the events that made the channel readable.
-            while poller.poll(0):
+            for _ in range(EVENTS_AT_ONCE):
+                if not poller.poll(0):
+                    break
                 self.warden.hear()
         if self.warden.lost:
             self._loop.unwatch(end)
@@ -150,6 +164,8 @@ class Processes:
                 self._exited(self.all[job], event)
             case messages.Left(job):
                 sightings.report_left(self._findings, self.all[job].name, event)
+            case AnswerChannel() | Query() | Connection():
+                self.on_traffic(event)
             case messages.Seen(job):
                 sightings.report_seen(self._findings, self.all[job].name, event)
 

@@ -3,6 +3,7 @@
 import os
 import sys
 import time
+from collections import Counter
 from collections.abc import Callable
 from contextlib import suppress
 from itertools import chain
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from probe.plan.model import Loaded
+from probe.runtime.contacts import Contact
 from probe.runtime.faults import Fault
 from receipts import consistency, privacy, store, verdict
 from receipts.codes import WARNINGS, Code, Phase
@@ -37,6 +39,7 @@ def draft(loaded: Loaded, mode: Mode) -> Receipt:
         run_id=os.urandom(16).hex(),
         mode=mode,
         strict=plan.strict,
+        sinkhole=plan.sinkhole,
         given_vars=list(loaded.given_vars),
         plan=PlanIdentity(plan.name, loaded.sha256),
         versions=Versions(VERSION, f"{sys.platform}-{os.uname().machine}", {"python": python}),
@@ -56,6 +59,8 @@ class Ledger:
         self.evidence_complete = False
         #: For the private report: the real path behind each manifest entry that has a `#N`.
         self.hidden_names: dict[str, str] = {}
+        #: For the private report and the footprint: how often each host was asked for, and how.
+        self.contacts: Counter[Contact] = Counter()
         self._signer = signer
         self._groups: dict[tuple[object, ...], Finding] = {}
         self._began = time.monotonic()

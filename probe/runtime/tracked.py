@@ -11,6 +11,10 @@ class Tracked:
         self._secrets, self._share = dict(supplied), share
         self.finder = Finder(self._secrets)
 
+    @property
+    def secrets(self) -> dict[str, str]:
+        return dict(self._secrets)
+
     def track(self, secrets: Mapping[str, str]) -> None:
         self._secrets |= secrets
         self.finder = Finder(self._secrets)

@@ -1,9 +1,12 @@
 """Gives the warden one object for a run's confinement and its observer."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 from probe.kernel.seccomp import Listener
 from probe.observe.call import ObservedJob
+from probe.observe.detours import Detours
+from probe.observe.lookups import Link
 from probe.observe.observer import Observer
 from probe.rules.addresses import Permit
 from probe.rules.paths import PathRules
@@ -52,6 +55,19 @@ class Sandbox:
         for span in spans:
             self._observer.network.granted.setdefault(span, []).append(permit)
 
+    def open_gateway(
+        self,
+        watch: Callable[[int, Callable[[int], None]], None],
+        unwatch: Callable[[int], None],
+        tell: Callable[[Any, Sequence[int]], None],
+    ) -> None:
+        """From now on, `tell` the runner of each look-up, and of each connection to a name."""
+        self._observer.network.detours = Detours(Link(watch, unwatch, tell))
+
+    def route_names(self, known: Mapping[str, str]) -> None:
+        if detours := self._observer.network.detours:
+            detours.route_names(known)
+
     def admit(self, inode: int) -> None:
         """Let children reach one of the runner's listeners."""
         self._observer.network.own.add(inode)
@@ -70,6 +86,8 @@ class Sandbox:
 
     def decide(self, ended_job: int | None = None) -> float | None:
         """Record the verdicts that had to wait, and return when the next is due, if any is."""
+        if ended_job is not None and (detours := self._observer.network.detours):
+            detours.flush(ended_job)
         datagrams = self._observer.network.datagrams
         if not datagrams.undecided:
             return None
@@ -79,6 +97,8 @@ class Sandbox:
     def flush(self) -> None:
         """Report the forbidden changes, and search the nameless files that have been closed."""
         self._observer.journal.settle_reports()
+        if detours := self._observer.network.detours:
+            detours.flush()
         if contents := self._observer.contents:
             contents.leaks.release()
 

@@ -55,6 +55,14 @@ def scan_file(
     return Scanned(search.secrets, search.bounds.incomplete)
 
 
+def scan_packed(data: bytes, finder: Finder, deadline: float) -> Scanned:
+    """Search whatever is packed in `data`, but not `data` itself."""
+    search = _Search(finder, Bounds(len(data), deadline, lambda: None), lambda: None)
+    with suppress(PastBound):
+        search.unpack(Source(iter([data])), layers=0)
+    return Scanned(search.secrets, search.bounds.incomplete)
+
+
 class _Search:
     def __init__(self, finder: Finder, bounds: Bounds, check: Callable[[], None]) -> None:
         self.secrets: set[str] = set()

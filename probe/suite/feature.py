@@ -124,7 +124,7 @@ class Suite(Feature):
         if isinstance(message, Begin):
             problem = self._begin(message)
             return problem if message.allow else None
-        self._run.processes.sync()
+        self._run.waiting.drain()
         if message.spans is not None:
             return self._text(self._blame.take(message.spans))
         return {test: self._text(faults) for test, faults in self._blame.take_rest().items()}

@@ -10,6 +10,7 @@ from probe.plan import rules
 from probe.plan.binding import outside_path
 from probe.plan.model import Allow
 from probe.rules import addresses
+from probe.rules.hosts import as_pattern
 from probe.runtime.faults import Fault
 from probe.runtime.run import Run
 from probe.suite.blame import Grant
@@ -18,6 +19,7 @@ from receipts.errors import InputError
 
 _LEFT_BEHIND = (Code.PROCESS_LEFT_BEHIND, Code.IPC_LEFT_BEHIND)
 _DENIED_PATHS = (Code.OUTSIDE_WRITE, Code.PROTECTED_READ, Code.PROTECTED_IN_OWN_HOME)
+_DENIED_HOSTS = (Code.NETWORK_DENIED, Code.TRAFFIC_UNREAD)
 
 
 def grant(run: Run, kind: str, value: str | bool) -> Grant:
@@ -41,6 +43,10 @@ def grant(run: Run, kind: str, value: str | bool) -> Grant:
 def pattern_of(run: Run, allow: Allow) -> str:
     """An address pattern, or a glob of real paths. Raises InputError."""
     value = _checked(run, allow)
+    if allow.connect and as_pattern(value):
+        raise InputError(
+            "connect=NAME holds for the whole run: --genesis-probe-flags='--allow connect=NAME'"
+        )
     if not rules.names_outside_path(allow):
         return value
     return os.path.realpath(outside_path(run.loaded, "/" * value.startswith("*") + value))
@@ -64,8 +70,13 @@ def _changes(patterns: list[str]) -> Callable[[Fault], bool]:
 def _is_attempt(fault: Fault, pattern: str) -> bool:
     if fault.code in _DENIED_PATHS or fault.place == "unix-socket":
         return pattern.startswith(("/", "@")) and fits(fault.target, pattern)
+    if (name := as_pattern(pattern)) and fault.code in _DENIED_HOSTS:
+        host, _, port = fault.target.partition(":")
+        return name.covers(host, int(port) if port.isdigit() else None)
     if fault.code != Code.NETWORK_DENIED:
         return False
+    if fault.operation == "lookup":
+        return pattern in ("*", "*:*", "*:53")
     host, _, port = fault.target.rpartition(":")
     with suppress(ValueError):  # It is no IP address.
         return addresses.matches(pattern, addresses.Address("ip", host.strip("[]"), int(port)))

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from contextlib import ExitStack, suppress
 from typing import Any
 
+from probe.rules.traffic import AnswerChannel, Connection
 from probe.warden import server
 from probe.warden.lease import Lease
 from probe.warden.messages import Answer, Messenger, Request
@@ -58,10 +59,12 @@ class WardenClient:
 
     def hear(self) -> object:
         try:
-            message, _ = self.channel.receive()
+            message, descriptors = self.channel.receive()
         except EOFError:
             self.lost = True
             raise WardenLost from None
+        if descriptors and isinstance(message, AnswerChannel | Connection):
+            message = message._replace(descriptor=descriptors[0])
         if not isinstance(message, Answer):
             self._on_event(message)
         return message

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from probe.rules.addresses import Permit
 from probe.rules.paths import Area, PathRules
+from probe.rules.traffic import Caller, Resolver, Traffic
 from probe.rules.verdict import Totals, Traces, Written
 from probe.rules.views import Mount
 from receipts.model import Place
@@ -75,6 +76,12 @@ class Admit(NamedTuple):
     """Let children reach one of the runner's listeners."""
 
     inode: int
+
+
+class RouteNames(NamedTuple):
+    """The plan speaks of host names. `known` has those of /etc/hosts, by their addresses."""
+
+    known: dict[str, str]
 
 
 class Sync(NamedTuple):
@@ -165,14 +172,15 @@ Request = (
     | Grant
     | Track
     | Admit
+    | RouteNames
     | Sync
     | Cut
     | Signal
     | Stop
     | Erase
 )
-Event = Answer | Started | Exited | Emptied | Left | Seen | Used | Totals | Crashed
-_PARTS = (Area, Mount, PathRules, Permit, Traces, Written)
+_PARTS = (Area, Caller, Mount, PathRules, Permit, Resolver, Traces, Written)
+Event = Answer | Started | Exited | Emptied | Left | Seen | Used | Totals | Crashed | Traffic
 _KINDS = {kind.__name__: kind for kind in (*Request.__args__, *Event.__args__, *_PARTS)}
 _LENGTH = struct.Struct("I")
 

@@ -4,7 +4,7 @@ import os
 import signal
 import socket
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -81,9 +81,9 @@ class Warden:
             self._jobs.unwatch(self._channel.end.fileno())
             self._alone = True
 
-    def _tell(self, event: Event) -> None:
+    def _tell(self, event: Event, descriptors: Sequence[int] = ()) -> None:
         with suppress(ConnectionError):
-            self._channel.send(event)
+            self._channel.send(event, descriptors)
 
     def _answer(self, request: Request, descriptors: list[int]) -> object:
         jobs = self._jobs
@@ -115,6 +115,8 @@ class Warden:
                 jobs.sandbox.track(name, value)
             case messages.Admit(inode) if jobs.sandbox:
                 jobs.sandbox.admit(inode)
+            case messages.RouteNames(known) if jobs.sandbox:
+                jobs.sandbox.route_names(known)
             case messages.Signal(number, signal_number):
                 stopping.send(jobs.all[number], signal_number)
             case messages.Sync():
@@ -179,6 +181,7 @@ class Warden:
             return False
         if self._jobs.sandbox:
             self._jobs.sandbox.open_gate(permits)
+            self._jobs.sandbox.open_gateway(self._jobs.watch, self._jobs.unwatch, self._tell)
         return True
 
     def _erase(self) -> bool:

@@ -15,7 +15,7 @@ PHASES, MANIFEST = "Phases", "Manifest before erasure"
 #: Every title, in the order of a report.
 TITLES = (
     *("Findings", "Warnings", PHASES, "Children", "Flags", "Steps", "Allowances", "Telemetry"),
-    *("Workspace", "Oracle"),
+    *("Workspace", "Hosts", "Oracle"),
     *("Live proof", "Providers", "Agents", "Audit", "Injected files", "Relay", "Relay rounds"),
     *("Kept files", MANIFEST, "Manifest after erasure"),
 )
@@ -24,6 +24,7 @@ VERDICTS = frozenset({"Outcome", "Evidence", "Holds", "Verdict", "Use"})
 QUANTITIES = frozenset(
     {"Created", "Modified", "Removed"}
     | {"Count", "Time", "Calls", "Succeeded", "Bytes", "Forwarded", "Refused", "Turns", "Round"}
+    | {"Requests", "Unmatched", "Failed", "Unread"}
 )
 LITERALS = frozenset({"Code", "Path", "SHA-256", "Value", "Tool", "Flag", "Artifact", "Review"})
 
@@ -97,6 +98,17 @@ def _run(receipt: Receipt) -> Iterator[Table]:
         "Allowances",
         ("Kind", "Use", "Reason"),
         [(a.kind, "used" if a.used else "unused", a.reason) for a in receipt.allowances],
+    )
+    yield Table(
+        "Hosts",
+        ("Host", "Mode", "Secrets", "Requests", "Unmatched", "Failed", "Refused", "Unread"),
+        [
+            (
+                *(use.name, use.mode, ", ".join(use.secrets)),
+                *map(str, (use.requests, use.unmatched, use.failed, use.refused, use.unread)),
+            )
+            for use in receipt.hosts
+        ],
     )
     yield Table(
         "Kept files",

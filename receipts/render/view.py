@@ -89,7 +89,9 @@ def _facts(receipt: Receipt | Original) -> dict[str, str]:
         made = receipt.versions
         state = {True: " (clean)", False: " (with uncommitted changes)", None: ""}[made.clean]
         facts |= {
-            "Level": (receipt.level or "none fixed") + ", strict" * receipt.strict,
+            "Level": (receipt.level or "none fixed")
+            + ", strict" * receipt.strict
+            + ", sinkhole" * receipt.sinkhole,
             "Mode": f"{receipt.mode}, {receipt.app} app" if receipt.app else receipt.mode,
             "Tool": f"genesis-probe {made.tool} on {made.platform}",
             "Programs": ", ".join(f"{name} {version}" for name, version in made.programs.items()),

@@ -17,6 +17,7 @@ import psutil
 from children import misbehave
 from probe.kernel.support import obstacle
 from tests.support import namespace
+from tests.support.needs import SERVERS
 from tests.support.plans import acting, allow, child, python, step, table
 from tests.support.world import COMMAND, World
 
@@ -32,6 +33,19 @@ for number in range(int(sys.argv[2])):
         open(f"{sys.argv[1]}/{number}", "w")
     except PermissionError:
         pass
+"""
+
+
+UPLOAD = """
+import http.client, sys
+count = int(sys.argv[1])
+block = b"the quick brown fox jumps over the lazy dog, and then once more\\n"
+link = http.client.HTTPSConnection("api.test")
+link.request("POST", "/", (block * 16384 for _ in range(count)), {"Content-Length": count << 20})
+assert b'"size": %d' % (count << 20) in link.getresponse().read()
+link.request("GET", f"/large?{count}")
+answer = link.getresponse()
+assert sum(map(len, iter(lambda: answer.read(1 << 20), b""))) == count << 20
 """
 
 
@@ -73,6 +87,12 @@ def _stack(world: World, count: int) -> list[object]:
     scripts = [(f"attest:logs={n}", "release", "listen", "ready", "stay") for n in range(count)]
     children = [child(f"c{n}", acting(*s), sinks=["logs"]) for n, s in enumerate(scripts)]
     return _plan(world, "".join(children))
+
+
+def _through_gateway(world: World, megabytes: int) -> list[object]:
+    mock = child("mock", ["{python}", "-I", "-S", SERVERS / "api.py", "{port.mock}"])
+    host = table("[hosts.api]", match="api.test", to="http://127.0.0.1:{port.mock}")
+    return _plan(world, mock + host + step(command=python(UPLOAD, str(megabytes))))
 
 
 def _listed(receipt: dict, count: int) -> bool:
@@ -118,6 +138,7 @@ AXES: dict[str, Axis | Reading] = {
         (100, 20),
         lambda _, n: ["--secret", "TOKEN", "--", sys.executable, misbehave.__file__, f"flood:{n}"],
     ),
+    "gateway": Axis("MiB each way", (100, 10), _through_gateway),
     "children": Axis("children", (6, 3), _stack),
     "findings": Axis(
         "denied writes",

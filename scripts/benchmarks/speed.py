@@ -13,12 +13,15 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.support import namespace
+from tests.support import namespace, plans
+from tests.support.certificates import Authority
+from tests.support.servers.api import Api
 
 HERE = Path(__file__).resolve().parent
 TOOLS = HERE.parents[1] / ".tools"
@@ -31,6 +34,16 @@ import os, tempfile
 os.chdir(tempfile.mkdtemp())
 for number in range({}):
     os.close(os.open(str(number), os.O_WRONLY | os.O_CREAT))
+"""
+REQUESTS = """
+import http.client, os, socket, ssl, sys
+link = http.client.HTTPConnection("api.test")
+secure = ssl.create_default_context(cafile=os.environ["SSL_CERT_FILE"])
+link.sock = secure.wrap_socket(
+    socket.create_connection((sys.argv[1], int(sys.argv[2]))), server_hostname="api.test")
+for _ in range(int(sys.argv[3])):
+    link.request("GET", "/small", None, {"Authorization": "Bearer " + os.environ["TOKEN"]})
+    assert link.getresponse().read() == b"ok"
 """
 
 Command = list[str]
@@ -136,7 +149,34 @@ def store(bench: Bench) -> Iterator[Row]:
         yield Row(f"`receipts {' '.join(words)}`, 10,000 / 100 stored", many, few, 2)
 
 
-CASES = {case.__name__: case for case in (embedded, bigdata, launch, files, suite, store)}
+def gateway(bench: Bench) -> Iterator[Row]:
+    """A `remote` host on loopback, with a secret in each request. Start-up is subtracted."""
+    authority = Authority(bench.scratch)
+    trusting = ["env", f"SSL_CERT_FILE={authority.file}", f"TOKEN={os.urandom(16).hex()}"]
+    with (
+        Api(("127.0.0.1", 0), authority.server_context("api.test")) as server,
+        namespace.covered("/etc", without=["hosts"]),
+    ):
+        Path("/etc/hosts").write_text("127.0.0.1 api.test\n")
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        port, commands = server.server_address[1], []
+        for count in ("1001", "1"):
+            client = [sys.executable, "-I", "-S", "-c", REQUESTS, "api.test", str(port), count]
+            (plan := bench.scratch / f"gateway-{count}.toml").write_text(
+                plans.table("", version=1, name="bench", secrets={"token": {}, "other": {}})
+                + plans.table(
+                    "[hosts.api]", match=f"api.test:{port}", remote=True, secrets=["token"]
+                )
+                + plans.step(command=client, env={"TOKEN": "{secret.token}"}, expect_hosts=["api"])
+                + plans.allow(connect=f"127.0.0.1:{port}")
+            )
+            commands += [[*trusting, PROBE, "run", "--allow-remote", str(plan)], trusting + client]
+        ours, direct, our_start, start = bench.race(*commands, factor=2)
+        server.shutdown()
+    yield Row("1,000 HTTPS requests, gateway / direct", ours - our_start, direct - start, 3)
+
+
+CASES = {case.__name__: case for case in (embedded, bigdata, launch, files, suite, store, gateway)}
 
 
 def main() -> None:

@@ -15,6 +15,7 @@ NEEDS = {
     "fastmcp": "python-servers",
     "filesystem": "mcp-servers",
     "git": "python-servers",
+    "github": "github-server",
     "memory": "mcp-servers",
     "redis": "daemons",
 }

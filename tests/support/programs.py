@@ -7,6 +7,7 @@ import pytest
 from tests.support.needs import program, tool
 
 FOLDERS = {"mcp-servers": "node_modules/.bin", "python-servers": "bin", "daemons": "bin"}
+FOLDERS["github-server"] = "node_modules/.bin"
 
 
 @pytest.fixture
@@ -15,7 +16,7 @@ def install():
 
     def add(world, name):
         folders = [str(tool(name) / FOLDERS[name])]
-        if name == "mcp-servers":
+        if FOLDERS[name].startswith("node_modules"):
             folders.append(os.path.dirname(program("node")))
         world.env["PATH"] = os.pathsep.join([*folders, world.env["PATH"]])
         return tool(name)

@@ -84,7 +84,7 @@ def test_python_takes_the_same_settings(world):
         (["run", "PLAN", "--allow", "write="], "empty value"),
         (["run", "PLAN", "--allow", "write=absent"], "--allow: `write` names"),
         (["run", "PLAN", "--allow", "linger=nobody"], "--allow: `linger` names 'nobody'"),
-        (["run", "PLAN", "--allow", "connect=example.test:80"], "never sees host names"),
+        (["run", "PLAN", "--allow", "connect=example.test/a"], "a host name such as"),
         (["run", "PLAN", "--var", "wort=x"], "the nearest is `word`"),
         (["run", "--var", "a=b", "--", "true"], "--var goes only with a plan"),
         (["rehearse", "--var", "app=bigdata"], "takes that from --app"),

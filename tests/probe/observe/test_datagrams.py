@@ -74,9 +74,9 @@ def test_a_batch_for_allowed_destinations_is_sent_and_uses_each_allowance(world)
         "create_connection(('127.0.0.11', 53))",
     ],
 )
-def test_a_look_up_at_a_loopback_resolver_that_no_socket_holds(world, call):
-    outcome = world.run_plan(script(f"try: {call}\nexcept PermissionError: pass\nelse: exit(1)"))
-    assert places(outcome) == [("NETWORK_DENIED", "loopback")], outcome
+def test_reaching_for_a_loopback_resolver_that_no_socket_holds(world, call):
+    outcome = world.run_plan(script(f"{call}; 1 / 0"))
+    assert places(outcome) == [("NETWORK_DENIED", "loopback"), ("STEP_FAILED", None)], outcome
 
 
 def test_a_datagram_for_a_port_that_nobody_holds_seems_sent_and_is_not(world):

@@ -65,7 +65,7 @@ BAD = [
     (STEP + table("[[allow]]", linger="s", reason="x" * 201), "`reason`"),
     (STEP + allow(linger="s", unobserved="s"), "exactly one of"),
     (STEP + allow(linger="t"), "`linger` names 't'"),
-    (STEP + allow(connect="example.invalid:443"), "never sees host names"),
+    (STEP + allow(connect="https://example.invalid"), "a host name such as"),
     (STEP + allow(write="missing"), "does not exist"),
     (STEP + allow(write="{plan_dir}/.."), "overlaps the receipt store"),
     (
