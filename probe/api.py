@@ -45,6 +45,7 @@ class Settings(TypedDict, total=False):
     private_report: StrPath | None
     sign: StrPath | None
     strict: bool
+    sinkhole: bool
     #: Each is `KIND=VALUE`, or a pair of them. A mapping gives one value for each kind.
     allow: Mapping[str, StrPath] | Iterable[str | tuple[str, StrPath]]
     #: Added to the runner's environment, as for `from_env`. Children do not inherit it.
@@ -118,6 +119,7 @@ def _execute(words: list[str], settings: Settings) -> Receipt:
     plain = ("level", "timeout", "receipt", "private_report", "sign")
     flags = _flags({key: value for key, value in settings.items() if key in plain})
     flags += ["--strict"] * settings.get("strict", False)
+    flags += ["--sinkhole"] * settings.get("sinkhole", False)
     flags += _pairs("allow", settings.get("allow", ()))
     cwd = settings.get("cwd")
     if cwd is not None and not os.path.isdir(cwd):

@@ -53,8 +53,10 @@ class Relay:
 class GuardedRelay(Relay):
     """One answer, with the key in custody taken out. It is sent on unpacked, and in chunks."""
 
-    def __init__(self, method: bytes, custody: Custody) -> None:
-        super().__init__(method)
+    def __init__(self, request: Head, custody: Custody) -> None:
+        super().__init__(request.word)
+        #: An HTTP/1.0 client knows no chunks, and reads until the connection closes.
+        self._chunked = request.version == b"1.1"
         self._custody, self._scanner = custody, custody.withholding()
         self._decoder: Decoder | None = None
 
@@ -66,7 +68,7 @@ class GuardedRelay(Relay):
                 yield self._reworded(event)
             elif isinstance(event, bytes) and self._decoder:
                 for text in self._decoder.decode(event):
-                    yield http1.chunk(self._scanner.feed(text))
+                    yield self._framed(self._scanner.feed(text))
             elif self.done and self._decoder:
                 yield self._last_chunks()
 
@@ -77,7 +79,10 @@ class GuardedRelay(Relay):
         return b"" if framed or not self._decoder else self._last_chunks()
 
     def _last_chunks(self) -> bytes:
-        return http1.chunk(self._scanner.flush()) + http1.LAST_CHUNK
+        return self._framed(self._scanner.flush()) + http1.LAST_CHUNK * self._chunked
+
+    def _framed(self, data: bytes) -> bytes:
+        return http1.chunk(data) if self._chunked else data
 
     def _reworded(self, head: Head) -> bytes:
         withhold = self._custody.withhold
@@ -85,5 +90,5 @@ class GuardedRelay(Relay):
         if self._method != b"HEAD" and head.word not in (b"101", b"204", b"304"):
             self._decoder = Decoder(head.codings)
             headers = [(name, value) for name, value in headers if name.lower() not in _REFRAMED]
-            headers.append((b"transfer-encoding", b"chunked"))
+            headers += [(b"transfer-encoding", b"chunked")] * self._chunked
         return http1.answer_head(int(head.word), headers)

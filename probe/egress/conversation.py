@@ -41,8 +41,6 @@ class Conversation:
         self._service, self._visit, self._policy = service, service.visit, service.policy
         self._journal, self._ending = journal, ending
         self._upstream: Stream | None = None
-        #: Why the latest request got no answer from the upstream.
-        self._trouble = ""
         self._reported: set[str] = set()
 
     def hold(self) -> None:
@@ -83,24 +81,29 @@ class Conversation:
         inspection = Inspection(head, self._policy, self._alarm("a request to"))
         if head.tokens(b"expect") == [b"100-continue"]:
             self.client.stream.write(http1.answer_head(100, []))
-        answer = None
+        trouble, passes_on_close = "", False
         if self._service.dial and not inspection.stopped:
             custody = self._service.destination.custody
-            relay = GuardedRelay(head.word, custody) if custody else Relay(head.word)
-            trouble = self._forward(head, inspection, relay)
+            relay = GuardedRelay(head, custody) if custody else Relay(head.word)
+            earlier = self._upstream
+            trouble, used = self._forward(head, inspection, relay)
             if relay.head:
                 return self._conclude(head, inspection, relay)
-            answer = refusal(502, trouble)
+            # An upstream may close an idle connection just as a request comes. Clients know
+            # what to do about that, but not about a 502.
+            passes_on_close = used is not None and used is earlier and not inspection.stopped
         self._read_to_end(inspection)
-        answer, outcome = self._own_answer(head, inspection, answer)
+        answer, outcome = self._own_answer(head, inspection, trouble)
+        if passes_on_close:
+            self._record(head, inspection, trouble)
+            return False
         self._record(head, inspection, outcome, answer.status in (404, 503))
         keep_alive = head.keep_alive and inspection.ended and not head.is_websocket
         self.client.stream.write(answer.encode(head.word, keep_alive))
+        streams.flush(self.client.stream, self._ending)
         return keep_alive
 
-    def _own_answer(
-        self, head: Head, inspection: Inspection, failure: Answer | None
-    ) -> tuple[Answer, str]:
+    def _own_answer(self, head: Head, inspection: Inspection, trouble: str) -> tuple[Answer, str]:
         service, count = self._service, partial(self._journal.count, self._visit)
         declared = service.replies or service.dial
         if inspection.wrong:
@@ -108,8 +111,8 @@ class Conversation:
             return refusal(403 if declared else 503, reason), "stopped"
         if inspection.unreadable:
             return refusal(415 if declared else 503, inspection.unreadable), "not read"
-        if failure:
-            return failure, f"502, {self._trouble}"
+        if trouble:
+            return refusal(502, trouble), f"502, {trouble}"
         count("requests")
         if not service.replies:
             return refusal(503, "the run answers for this host, and has no reply"), "503"
@@ -119,12 +122,14 @@ class Conversation:
         count("unmatched")
         return refusal(404, "no reply of the plan matches this request"), "404, no reply matches"
 
-    def _forward(self, head: Head, inspection: Inspection, relay: Relay) -> str:
-        """Returns what went wrong, in case no answer came."""
-        began = False
+    def _forward(
+        self, head: Head, inspection: Inspection, relay: Relay
+    ) -> tuple[str, Stream | None]:
+        """Returns what went wrong, in case no answer came, and the upstream that was used."""
+        began, upstream = False, None
 
         def start() -> Stream:
-            nonlocal began
+            nonlocal began, upstream
             self._journal.count(self._visit, "requests")
             began = True
             upstream = self._connected()
@@ -132,21 +137,21 @@ class Conversation:
             upstream.write(rewritten(head, self._service.destination))
             return upstream
 
-        self._trouble = "the upstream gave no answer"
+        trouble = "the upstream gave no answer"
         try:
             forward(self.client, head, inspection, relay, start, self._ending)
         except Unreachable as error:
-            self._trouble = str(error)
+            trouble = str(error)
         except Unreadable:
-            self._trouble = "the upstream's answer could not be read"
-        if self._upstream and began and not inspection.stopped:
-            self._journal.delivered(self._visit, inspection.secrets)
+            trouble = "the upstream's answer could not be read"
+        if upstream:
+            self._journal.delivered(self._visit, inspection.secrets - inspection.wrong)
         if began and not relay.head:
             self._journal.count(self._visit, "failed")
         if not (relay.done and inspection.ended and not inspection.stopped):
             relay.reusable = False
             self._hang_up_upstream()
-        return self._trouble
+        return trouble, upstream
 
     def _connected(self) -> Stream:
         # An idle upstream has nothing to say, unless it has closed.

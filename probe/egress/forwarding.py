@@ -81,7 +81,7 @@ def rewritten(head: Head, to: Destination) -> bytes:
         headers += [(b"Connection", b"Upgrade"), (b"Upgrade", b"websocket")]
     elif not head.keep_alive:
         headers.append((b"Connection", b"close"))
-    return http1.request_head(head.word, target, [(b"Host", to.authority), *headers])
+    return http1.request_head(head.word, target, [(b"Host", to.authority), *headers], head.version)
 
 
 def forward(

@@ -3,7 +3,7 @@
 import socket
 import threading
 from collections.abc import Mapping
-from functools import cache, cached_property
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from probe.egress import system_names, trust
@@ -39,7 +39,7 @@ class Gateway:
         self._run, self._gate, self._custodies, self._env = run, gate, custodies, env
         self._routes = Routes.of(run.plan, gate.expand)
         self._names: Names | None = None
-        self._policy_of = cache(self._make_policy)
+        self._policies: dict[tuple[str | None, object], Policy] = {}
         for name, custody in custodies.items():
             custody.hold(gate.secrets[str(run.plan.hosts[name].custody)].strip())
         if self._routes.answers_all:
@@ -98,6 +98,12 @@ class Gateway:
         self.journal.contact(visit, "denied")
         if event.is_stream:
             socket.close(event.descriptor)
+
+    def _policy_of(self, table: str | None) -> Policy:
+        """Safe from any thread. It is made anew when the run tracks a further secret."""
+        if (key := (table, self._run.tracked.finder)) not in self._policies:
+            self._policies[key] = self._make_policy(table)
+        return self._policies[key]
 
     def _make_policy(self, table: str | None) -> Policy:
         hosts, placeholders = self._run.plan.hosts, dict[str, list[str]]()

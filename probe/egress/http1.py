@@ -27,6 +27,7 @@ class Head(NamedTuple):
     rest: bytes
     headers: Headers
     keep_alive: bool
+    version: bytes
 
     def tokens(self, name: bytes) -> list[bytes]:
         """The items of a header that holds a list, in lower case."""
@@ -85,10 +86,10 @@ class _Reader:
         self.in_message = False
         self._add(End(self._headers))
 
-    def _add_head(self, word: bytes, keep_alive: bool) -> None:
+    def _add_head(self, word: bytes, keep_alive: bool, version: bytes) -> None:
         if len(self._line) + sum(len(a) + len(b) + 4 for a, b in self._headers) > MAX_HEAD:
             raise Unreadable(TOO_LARGE)
-        self._add(Head(word, self._line, self._headers, keep_alive))
+        self._add(Head(word, self._line, self._headers, keep_alive, version))
         self._headers = []
 
     def _add(self, event: Event) -> None:
@@ -127,15 +128,17 @@ class Requests(_Reader):
             head = self.events.pop()
             assert isinstance(head, Head)
             if head.word == b"CONNECT":
+                self.loose = request_head(head.word, head.rest, head.headers) + self.upgraded
                 raise Unreadable("it took the host for a proxy")
             kept = [(DECLINED if k.lower() == b"upgrade" else k, v) for k, v in head.headers]
-            again = request_head(head.word, head.rest, kept) + self.upgraded
+            again = request_head(head.word, head.rest, kept, head.version) + self.upgraded
             self._parser, self.upgraded = httptools.HttpRequestParser(self), None
             self._feed(self._parser, again)
 
     def on_headers_complete(self) -> None:
-        keep_alive = self._parser.should_keep_alive() and self._parser.get_http_version() == "1.1"
-        self._add_head(self._parser.get_method(), keep_alive)
+        version = b"1.1" if self._parser.get_http_version() == "1.1" else b"1.0"
+        keep_alive = self._parser.should_keep_alive() and version == b"1.1"
+        self._add_head(self._parser.get_method(), keep_alive, version)
 
     def _is_bodiless_websocket(self) -> bool:
         head = self.events[-2]
@@ -154,15 +157,16 @@ class Answers(_Reader):
         self._feed(self._parser, data)
 
     def on_headers_complete(self) -> None:
-        self._add_head(b"%d" % self._parser.get_status_code(), self._parser.should_keep_alive())
+        status, version = self._parser.get_status_code(), self._parser.get_http_version()
+        self._add_head(b"%d" % status, self._parser.should_keep_alive(), version.encode())
 
 
 def lines(headers: Headers) -> bytes:
     return b"".join([b"%b: %b\r\n" % header for header in headers])
 
 
-def request_head(method: bytes, target: bytes, headers: Headers) -> bytes:
-    return b"%b %b HTTP/1.1\r\n%b\r\n" % (method, target, lines(headers))
+def request_head(method: bytes, target: bytes, headers: Headers, version: bytes = b"1.1") -> bytes:
+    return b"%b %b HTTP/%b\r\n%b\r\n" % (method, target, version, lines(headers))
 
 
 def answer_head(status: int, headers: Headers) -> bytes:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple, TypeVar
 
 from probe.plan.model import Plan
+from probe.plan.rules import is_path
 from probe.rules.hosts import HostPattern, as_pattern, parse_pattern
 
 T = TypeVar("T")
@@ -34,7 +35,11 @@ class Routes(NamedTuple):
     @classmethod
     def of(cls, plan: Plan, expand: Callable[[str], str]) -> "Routes":
         def allowed(kind: str) -> list[tuple[HostPattern, int]]:
-            values = ((a.value, at) for at, a in enumerate(plan.allow) if a.kind == kind)
+            values = (
+                (a.value, at)
+                for at, a in enumerate(plan.allow)
+                if a.kind == kind and not is_path(a.value)
+            )
             return [(found, at) for value, at in values if (found := as_pattern(expand(value)))]
 
         tables = [

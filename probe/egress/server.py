@@ -1,5 +1,6 @@
 """Serves each of the children's connections on a thread: ends its TLS, and picks its upstream."""
 
+import signal
 import socket
 import ssl
 import threading
@@ -21,6 +22,7 @@ from probe.egress.streams import READ, Ending, Stream
 from probe.egress.upstreams import Forbidden, Unreachable, Upstreams
 from probe.rules.hosts import is_plain, normal
 from probe.runtime.faults import unexpected
+from probe.runtime.loop import MAIN_THREAD_SIGNALS
 from probe.runtime.open_gate import OpenGate
 from probe.runtime.run import Run
 from receipts.codes import Code
@@ -104,6 +106,7 @@ class Server:
                 self._journal.contact(visit, "not read")
 
     def _guarded(self, end: socket.socket, call: _Call) -> None:
+        signal.pthread_sigmask(signal.SIG_BLOCK, MAIN_THREAD_SIGNALS)
         try:
             with end:
                 if call.route.connect is not None and not self._sinkhole:

@@ -64,9 +64,9 @@ class Stream:
             self.unsent.clear()
 
     def finish_writing(self) -> None:
-        """Tell a plain socket's peer that nothing more will come."""
-        with suppress(OSError):
-            self.socket.shutdown(socket.SHUT_WR)
+        """Tell the peer that nothing more will come."""
+        with suppress(OSError):  # A TLS socket's own method would stop the decrypting too.
+            socket.socket.shutdown(self.socket, socket.SHUT_WR)
 
     def close(self) -> None:
         if isinstance(self.socket, ssl.SSLSocket):

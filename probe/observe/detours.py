@@ -4,7 +4,7 @@ Each method gets the verdict that the address alone would earn, and returns None
 """
 
 import errno
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cached_property
 
@@ -86,9 +86,9 @@ class Detours:
                 self._lookups.receive(call, socket_of(call))
         return PROCEED
 
-    def flush(self, ended_job: int | None = None) -> None:
+    def flush(self, has_ended: Callable[[int], bool]) -> None:
         if self._used:
-            self._lookups.flush(ended_job)
+            self._lookups.flush(has_ended)
 
     @cached_property
     def _lookups(self) -> Lookups:

@@ -7,6 +7,7 @@ DNS: it notes who asked, and passes the bytes on.
 
 import socket
 import struct
+import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -24,6 +25,8 @@ from probe.rules.verdict import PROCEED, Verdict
 MAX_SOCKETS, MAX_STREAMS = 4096, 64
 #: Datagrams that are read in one go, so that a flood cannot keep the warden from its other work.
 BATCH = 64
+#: Seconds in which a resolver goes from its `connect` to its query, on a very busy machine.
+QUERY_PATIENCE = 2.0
 _ROOM = 1 << 17
 
 
@@ -40,6 +43,15 @@ class _Asker(NamedTuple):
     resolver: Resolver
 
 
+class _Silent(NamedTuple):
+    """A socket that has asked nothing yet."""
+
+    job: int
+    deadline: float
+    #: Reports its `connect`.
+    report: Callable[[], None]
+
+
 class Lookups:
     def __init__(self, link: Link, names: dict[str, str]) -> None:
         """`names` gets each address that an answer gives out, with its name."""
@@ -47,8 +59,7 @@ class Lookups:
         self._askers: dict[Ticket, _Asker] = {}
         self._streams: dict[int, socket.socket] = {}
         self._stream_count = 0
-        #: For a socket that has asked nothing yet: its job, and how to report its `connect`.
-        self._silent: dict[Ticket, tuple[int, Callable[[], None]]] = {}
+        self._silent: dict[Ticket, _Silent] = {}
         #: By a socket's inode, the address from which it expects answers, as its program wrote it.
         self.sources: dict[int, bytes] = {}
         self._responder = replacements.loopback_datagrams()
@@ -84,7 +95,8 @@ class Lookups:
 
     def expect_query(self, call: Call, ticket: Ticket, verdict: Verdict) -> None:
         """Record `verdict` after all, if the socket turns out not to be used for a look-up."""
-        _remember(self._silent, ticket, (call.job.number, call.noting(verdict)))
+        deadline = time.monotonic() + QUERY_PATIENCE
+        _remember(self._silent, ticket, _Silent(call.job.number, deadline, call.noting(verdict)))
 
     def send(
         self, call: Call, handle: Socket, address: Address, raw: bytes, verdict: Verdict
@@ -113,13 +125,13 @@ class Lookups:
                 memory.write(call.thread, length_place, bytes(4))
         return PROCEED
 
-    def flush(self, ended_job: int | None = None) -> None:
-        """Pass on the waiting queries. Then report the silent sockets of one job, or of all."""
+    def flush(self, has_ended: Callable[[int], bool]) -> None:
+        """Pass on the waiting queries. Then report the silent sockets whose time or job is over."""
         for _ in range(MAX_SOCKETS // BATCH):
             if not self._read_datagrams():
                 break
-        for ticket, (job, report) in list(self._silent.items()):
-            if ended_job in (None, job) and not self._has_unread(ticket):
+        for ticket, (job, deadline, report) in list(self._silent.items()):
+            if (has_ended(job) or deadline < time.monotonic()) and not self._has_unread(ticket):
                 del self._silent[ticket]
                 report()
 

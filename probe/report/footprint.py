@@ -3,16 +3,18 @@
 import os
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import msgspec
 import orjson
 
 from probe.report.random_names import steady
 from probe.rules.verdict import Traces
-from probe.runtime.contacts import Contact
 from probe.runtime.run import Run
 from receipts import store
+
+if TYPE_CHECKING:
+    from probe.runtime.contacts import Contact
 
 SCHEMA = "genesis-probe.footprint/1"
 
@@ -84,7 +86,7 @@ def _of_jobs(traces: Traces, jobs: set[int]) -> Traces:
     return Traces(files, [program for program in traces.programs if program[0] in jobs])
 
 
-def _hosts(contacts: list[Contact]) -> list[Host]:
+def _hosts(contacts: list["Contact"]) -> list[Host]:
     """A look-up has an entry of its own only if no connection followed."""
     secrets: dict[str, dict[int | None, set[str]]] = {}
     for contact in contacts:

@@ -8,16 +8,18 @@ from collections.abc import Callable
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from probe.plan.model import Loaded
-from probe.runtime.contacts import Contact
 from probe.runtime.faults import Fault
 from receipts import consistency, privacy, store, verdict
 from receipts.codes import WARNINGS, Code, Phase
 from receipts.fields import now
 from receipts.model import Allowance, Child, Finding, Mode, PlanIdentity, Receipt, Versions, as_json
 from receipts.version import VERSION
+
+if TYPE_CHECKING:
+    from probe.runtime.contacts import Contact
 
 #: Details kept for the private report. The receipt's counts go on.
 MAX_DETAILS = 500

@@ -87,7 +87,7 @@ class Sandbox:
     def decide(self, ended_job: int | None = None) -> float | None:
         """Record the verdicts that had to wait, and return when the next is due, if any is."""
         if ended_job is not None and (detours := self._observer.network.detours):
-            detours.flush(ended_job)
+            detours.flush(lambda job: job == ended_job)
         datagrams = self._observer.network.datagrams
         if not datagrams.undecided:
             return None
@@ -98,7 +98,7 @@ class Sandbox:
         """Report the forbidden changes, and search the nameless files that have been closed."""
         self._observer.journal.settle_reports()
         if detours := self._observer.network.detours:
-            detours.flush()
+            detours.flush(lambda _: False)
         if contents := self._observer.contents:
             contents.leaks.release()
 
@@ -109,6 +109,8 @@ class Sandbox:
     def conclude(self, harmless: Mapping[str, int]) -> Totals:
         """Once every process has ended: remove what they left in the kernel, and sum up."""
         observer, written = self._observer, {}
+        if detours := observer.network.detours:
+            detours.flush(lambda _: True)
         observer.ipc.remove_leftovers()
         if contents := observer.contents:
             contents.leaks.release(everything=True)

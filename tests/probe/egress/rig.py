@@ -11,7 +11,7 @@ STAND_IN = child("mock", ["{python}", "-I", "-S", SERVERS / "api.py", "{port.moc
 TO = "http://127.0.0.1:{port.mock}"
 
 PRELUDE = r"""
-import base64, gzip, http.client, json, os, socket, ssl, sys, time, zlib
+import base64, gzip, http.client, json, os, select, socket, ssl, sys, time, zlib
 KEY, OTHER = os.environ.get("KEY", ""), os.environ.get("OTHER", "")
 _context = []
 def trusting():

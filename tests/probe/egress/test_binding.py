@@ -88,7 +88,8 @@ def slowly():
     yield b"harmless, " + OTHER[:10].encode()
     while not seen()[-1]["tail"].startswith("harmless"): time.sleep(0.05)
     yield OTHER[10:].encode()
-assert ask("/long", b"x" * 5_000_000 + OTHER.encode() + b"y" * 5_000_000).status == 403
+long = b"x" * 2_000_000 + KEY.encode() + b"x" * 3_000_000 + OTHER.encode() + b"y" * 5_000_000
+assert ask("/long", long).status == 403
 assert ask("/slow", slowly()).status == 403
 long, slow = seen()
 assert (set(long["tail"]), long["whole"], slow["whole"]) == ({"x"}, False, False)
@@ -96,6 +97,7 @@ assert slow["tail"].strip() == "harmless,", slow["tail"]
 """
     outcome = run_with_secrets(world, API, code)
     assert counts(outcome) == {"SECRET_SENT": 2}, outcome
+    assert use_of(outcome)["secrets"] == ["key"]
 
 
 @pytest.mark.parametrize(
@@ -107,6 +109,7 @@ assert slow["tail"].strip() == "harmless,", slow["tail"]
         r"raw().sendall(b'POST / HTTP/1.1\r\nContent-Length: 999\r\n\r\n' + S)",
         r"raw().sendall(b'GET /small HTTP/1.0\r\nConnection: keep-alive\r\n\r\n"
         r"GET /%b HTTP/1.1\r\n\r\n' % S)",
+        r"raw().sendall(b'CONNECT b.test:443 HTTP/1.1\r\nA: %b\r\n\r\n' % S)",
         r"raw().sendall(b'AUTH ' + S + b'\r\n')",
         r"end = raw(); end.sendall(b'\0' * 100_000); end.sendall(S)",
         "trusting().wrap_socket(raw(port=443), server_hostname=S.hex() + '.test')",
@@ -204,6 +207,9 @@ for how in ("plain", "gzip", "unframed"):
     answer = ask("/reflect?" + how, None, {{"Authorization": KEY}}, on=on)
     assert answer.data.decode() == answer.headers["X-Given"] == "[key withheld]", how
 assert ask("/a", method="HEAD").status == 200
+end = raw()
+end.sendall(b"GET /reflect HTTP/1.0\\r\\nAuthorization: %b\\r\\n\\r\\n" % KEY.encode())
+assert rest(end).endswith(b"\\r\\n\\r\\n[key withheld]")
 with opened(additional_headers={{"Authorization": KEY}}) as talk:
     talk.send("hello"); assert talk.recv() == "hello"
     talk.send("key?"); assert raises(ConnectionClosed, talk.recv)

@@ -86,7 +86,16 @@ assert (last["size"], last["peer"]) == (9_000_000, first["peer"])
 assert ask("/once", on=on).data == b"bye"
 seen()
 assert ask("/small", on=on).data == b"ok"
-assert ask("/garbage").status == 502
+assert ask("/garbage").status == ask("/drop").status == 502
+assert raises(http.client.RemoteDisconnected, lambda: ask("/drop", on=on))
+end = raw()
+end.sendall(b"GET /a HTTP/1.0\r\n\r\n")
+assert b'"version": "HTTP/1.0"' in rest(end)
+end = trusting().wrap_socket(raw(port=443), server_hostname="api.test")
+end.sendall(b"POST /cut HTTP/1.1\r\nContent-Length: 2\r\n\r\n1")
+assert end.recv(999).startswith(b"HTTP/1.1 200")
+select.select([end], [], [])
+end.sendall(b"2")
 end = raw()
 end.sendall(b"GET /small HTTP/1.1\r\n\r\n"); end.shutdown(socket.SHUT_WR)
 assert rest(end).endswith(b"ok")
@@ -96,7 +105,7 @@ assert end.recv(999).startswith(b"HTTP/1.1 413")
 """
     outcome = anyone.run_plan(STAND_IN + host(to=f"{TO}/base/") + script(code), "--strict")
     assert outcome.status == 0, outcome
-    assert use_of(outcome) == {"mode": "to", "requests": 10, "failed": 1}
+    assert use_of(outcome) == {"mode": "to", "requests": 14, "failed": 3}
 
 
 def test_both_directions_stream_at_once(world):

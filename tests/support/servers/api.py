@@ -38,6 +38,7 @@ class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         name, _, argument = self.path.rpartition("/")[2].partition("?")
         self.note = {"path": self.path, "headers": dict(self.headers), "tail": "", "whole": False}
+        self.note["version"] = self.request_version
         if name not in ("seen", "small"):
             self.server.seen.append(self.note)
         getattr(self, f"get_{name}", self.describe)(argument)
@@ -107,6 +108,13 @@ class Handler(BaseHTTPRequestHandler):
     def get_once(self, _):
         """It closes the connection, and does not say that it will."""
         self.answer(b"bye")
+        self.close_connection = True
+
+    def get_drop(self, _):
+        self.close_connection = True
+
+    def get_cut(self, _):
+        self.begin(Content_Length=99)
         self.close_connection = True
 
     def get_early(self, _):
