@@ -25,7 +25,7 @@ LEFT_OUT = {
 IN_SCOPE = {
     *("agents", "cli", "clients", "control", "egress", "engine", "genesis", "kernel", "live"),
     *("observe", "plan", "root", "rules", "runtime", "sandbox", "secrets", "steps", "warden"),
-    *("suite", "workspace"),
+    *("fetch", "suite", "workspace"),
 }
 
 

@@ -18,7 +18,7 @@ LAYERS = [
     {"clients", "egress", "report"},
     {"engine", "genesis", "steps"},
     {"agents", "live", "suite"},
-    {"features"},
+    {"features", "fetch"},
     {"cli"},
     {"__main__"},
 ]
