@@ -43,8 +43,11 @@ def pytest_load_initial_conftests(early_config: pytest.Config) -> Iterator[None]
     """Come before any code of the project, and before any plugin writes a file."""
     given = early_config.known_args_namespace
     if given.genesis_probe and not (given.help or given.version):
-        if address := os.environ.get("GENESIS_PROBE_SUITE"):
-            _load("children/pytest_inside.py").register(early_config, address)
+        inside = _load("children/pytest_inside.py")
+        if inside.is_started_by_test():
+            pass
+        elif address := os.environ.get("GENESIS_PROBE_SUITE"):
+            inside.register(early_config, address)
         else:
             raise SystemExit(_load("probe/pytest_outside.py").run(early_config, _home()))
     yield

@@ -27,9 +27,11 @@ _OUTPUTS = {
     "report_log": "--report-log=",
     "allure_report_dir": "--alluredir=",
 }
+#: Our packages are found in the first argument. It leaves the path again, since an old package
+#: beside them may have the name of a standard module.
 _START = (
-    "import sys; sys.path.insert(0, sys.argv[1]); "
-    "from probe.cli.for_pytest import main; sys.exit(main(sys.argv[2]))"
+    "import sys; sys.path.insert(0, sys.argv[1]); import children, probe, receipts; "
+    "del sys.path[0]; from probe.cli.for_pytest import main; sys.exit(main(*sys.argv[2:]))"
 )
 
 
@@ -43,14 +45,16 @@ def run(config: pytest.Config, home: Path) -> int:
         raise pytest.UsageError(f"--genesis-probe-flags: {error}") from None
     has_cache = config.pluginmanager.has_plugin("cacheprovider")
     request = {
-        "command": _command(list(map(str, config.invocation_params.args))),
-        "flags": [*(f"--env={n}" for n in names), *config.getini("genesis_probe_flags"), *flags],
-        "outputs": {_real(path): option for path, option in _outputs(config)},
+        "flags": [*config.getini("genesis_probe_flags"), *flags],
+        "variables": names,
+        "outputs": {_real(path): option for path, option in _outputs(config) if _is_stored(path)},
+        "appended": [_real(path) for path, option in _outputs(config) if _appends(config, option)],
         "junit": _real(given.xmlpath) if getattr(given, "xmlpath", None) else None,
         "cache": _real(config.getini("cache_dir"), config.rootpath) if has_cache else None,
         "has_basetemp": bool(given.basetemp),
     }
-    runner = subprocess.Popen([sys.executable, "-P", "-c", _START, str(home), json.dumps(request)])
+    words = [str(home), json.dumps(request), *_command([*map(str, config.invocation_params.args)])]
+    runner = subprocess.Popen([sys.executable, "-P", "-c", _START, *words])
     signal.signal(signal.SIGTERM, lambda *_: runner.terminate())
     while True:
         try:
@@ -68,7 +72,7 @@ def _command(arguments: list[str]) -> list[str]:
     return [sys.executable, "-m", "pytest", *arguments]
 
 
-def _outputs(config: pytest.Config) -> Iterator[tuple[str, str | None]]:
+def _outputs(config: pytest.Config) -> Iterator[tuple[str, str]]:
     given = vars(config.known_args_namespace)
     for destination, option in _OUTPUTS.items():
         if path := given.get(destination):
@@ -80,12 +84,26 @@ def _outputs(config: pytest.Config) -> Iterator[tuple[str, str | None]]:
 
         named = given.get("cov_config")
         settings = coverage.Coverage(config_file=named if named != ".coveragerc" else True).config
-        yield settings.data_file, None
+        yield settings.data_file, "COVERAGE_FILE"
         defaults = {"html": settings.html_dir, "xml": settings.xml_output}
         defaults |= {"json": settings.json_output, "lcov": settings.lcov_output}
         for kind, path in (given.get("cov_report") or {}).items():
             if kind in defaults or (path and kind.startswith("markdown")):
                 yield path or defaults[kind], f"--cov-report={kind}:"
+
+
+def _appends(config: pytest.Config, option: str) -> bool:
+    given = vars(config.known_args_namespace)
+    if option == _OUTPUTS["log_file"] and "log_file_mode" in given:  # pytest 7 has no such option.
+        return bool((given["log_file_mode"] or config.getini("log_file_mode")) == "a")
+    return option == "COVERAGE_FILE" and bool(given.get("cov_append"))
+
+
+def _is_stored(path: str) -> bool:
+    """A stream or a device, such as /dev/stdout or /dev/null, must never be replaced by a file."""
+    real = _real(path)
+    is_special = os.path.exists(real) and not (os.path.isfile(real) or os.path.isdir(real))
+    return not (is_special or path.startswith(("/dev/std", "/dev/fd/", "/proc/")))
 
 
 def _real(path: str, start: Path | str = "") -> str:

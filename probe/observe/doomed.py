@@ -4,6 +4,7 @@ import errno
 import os
 from collections.abc import Sequence
 
+from probe.kernel import libc
 from probe.observe.paths import Change, Target
 from probe.rules.paths import PathRules
 from probe.rules.verdict import Verdict
@@ -20,15 +21,25 @@ def error_of(
         if target.state == "unreachable":
             return target.error
     path, area = verdict.target, rules.area(verdict.target)
-    if area and not area.real:
-        return None  # A view has made it read-only, so its real permissions cannot be tried.
     if change == "entry" or not os.path.lexists(path):
         folder = os.path.dirname(path)
-        if f"{folder}/".startswith(("/proc/", "/sys/")):
-            return errno.ENOENT
-        return None if os.access(folder, os.W_OK | os.X_OK) else errno.EACCES
-    if os.access(path, os.W_OK):
-        return None
-    if change == "metadata":
+        if f"{folder}/".startswith(("/proc/", "/sys/")):  # Even root can make nothing there.
+            return errno.EACCES if os.path.lexists(path) else errno.ENOENT
+        error = _refusal(folder, os.W_OK | os.X_OK)
+    else:
+        error = _refusal(path, os.W_OK)
+    if error == errno.EROFS and area and not area.real:
+        return None  # Only a view has made it read-only.
+    if error == errno.EACCES and change == "metadata" and os.path.lexists(path):
         return None if os.geteuid() in (0, os.lstat(path).st_uid) else errno.EPERM
-    return errno.EACCES
+    return error
+
+
+def _refusal(path: str, wanted: int) -> int | None:
+    """Why access(2) refuses. It tries the permissions before it looks at the mount."""
+    try:
+        libc.call("access", os.fsencode(path), wanted)
+    except OSError as error:
+        if error.errno in (errno.EACCES, errno.EPERM, errno.EROFS):
+            return error.errno
+    return None

@@ -3,16 +3,14 @@
 Each process sends JSON lines on a socket in the root. See `children/pytest_inside.py`.
 """
 
+import json
 import os
 import socket
-from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
-from xml.etree.ElementTree import ParseError
 
 import msgspec
 
-from probe.plan.model import Allow
 from probe.report.private import describe
 from probe.root import layout
 from probe.rules.addresses import Permit
@@ -25,7 +23,7 @@ from probe.suite.blame import Blame
 from probe.warden.messages import Grant
 from receipts.codes import Code
 from receipts.errors import InputError
-from receipts.escaping import printable
+from receipts.escaping import plain
 from receipts.model import Allowance, AllowanceKind
 
 SOCKET = f"{layout.WIRES}/suite"
@@ -35,10 +33,13 @@ GIVEN_WITH_MARKER = "given with a test's genesis_probe_allow marker"
 
 
 class Begin(msgspec.Struct, tag=True):
+    """These spans are now this test's. The reply says what is wrong with `allow`, if anything."""
+
     spans: list[int]
     test: str
-    #: If there are any, the reply lists what is wrong with them.
     allow: list[tuple[str, str | bool]] = []
+    #: The name of the shared fixture that the spans were made for.
+    fixture: str = ""
 
 
 class Take(msgspec.Struct, tag=True):
@@ -48,12 +49,11 @@ class Take(msgspec.Struct, tag=True):
 
 
 class Suite(Feature):
-    def __init__(self, wanted: dict[str, str | None], junit: str | None) -> None:
-        """`wanted` has each output's real path, with its path in the root if it was redirected."""
+    def __init__(self, wanted: list[outputs.Output]) -> None:
         super().__init__()
         #: What was found too late for pytest to report it, by test.
         self.late: dict[str, str] = {}
-        self._wanted, self._junit, self._blame = wanted, junit, Blame()
+        self._wanted, self._blame = wanted, Blame()
         self._unread: dict[socket.socket, bytes] = {}
         self._positions: dict[AllowanceKind, int] = {}
 
@@ -68,27 +68,17 @@ class Suite(Feature):
         run.resources.callback(self._close, door)
 
     def collect(self, run: Run) -> None:
-        self.late = {test: self._text(faults) for test, faults in self._blame.take_rest().items()}
-        stage = run.processes.stage
-        # The search of the root has covered these files, unless a signal cut it short.
-        unsafe = any(map(run.findings.has, (Code.SECRET_LEAK, Code.SECRET_SCAN_INCOMPLETE)))
-        unsearched = run.tracked.finder.longest and run.waiting.loop.signal
-        if stage is None or unsafe or unsearched:
+        self.late = self._rest()
+        if _may_hold_secret(run):
             run.console.say("genesis-probe: pytest's files may hold a secret, so none is written.")
             return
-        try:
-            for real, moved in self._wanted.items():
-                source = f"{run.root}/{moved}" if moved else outputs.stored(run.root, stage, real)
-                if source and real == self._junit and self.late and not os.path.islink(source):
-                    with suppress(FileNotFoundError, ParseError, StopIteration):
-                        outputs.add_errors(source, self.late)
-                if source:
-                    outputs.deliver(run.root, stage, source, real)
-        except OSError as error:
-            advice = f"A file of pytest's could not be written: {error.strerror}."
-            run.findings.report(
-                Fault(Code.CLEANUP_FAILED, advice=advice, detail=str(error.filename))
-            )
+        assert run.processes.stage
+        for output in self._wanted:
+            try:
+                outputs.deliver(run.root, run.processes.stage, output, self.late)
+            except OSError as error:
+                advice = f"A file of pytest's could not be written: {error.strerror}."
+                run.findings.report(Fault(Code.CLEANUP_FAILED, advice=advice, detail=output.real))
 
     def _screen(self, fault: Fault) -> bool:
         if kind := self._blame.charge(fault):
@@ -109,46 +99,57 @@ class Suite(Feature):
 
     def _read(self, peer: socket.socket) -> None:
         """A process that breaks the format is cut off, which fails its next test."""
-        with suppress(OSError, msgspec.DecodeError):
+        with suppress(OSError, ValueError, RecursionError):
             data = peer.recv(MAX_LINE)
             *lines, self._unread[peer] = (self._unread[peer] + data).split(b"\n")
             for line in lines:
-                message = msgspec.json.decode(line, type=Begin | Take)
-                if (reply := self._answer(message)) is not None:
-                    peer.sendall(msgspec.json.encode(reply) + b"\n")
+                # A test's id can hold a file name that is not UTF-8, which msgspec would refuse.
+                message = msgspec.convert(json.loads(line), Begin | Take)
+                peer.sendall(json.dumps(self._answer(message)).encode() + b"\n")
             if data and len(self._unread[peer]) <= MAX_LINE:
                 return
         self._drop(peer)
 
     def _answer(self, message: Begin | Take) -> object:
         if isinstance(message, Begin):
-            problem = self._begin(message)
-            return problem if message.allow else None
+            return self._begin(message)
         self._run.waiting.drain()
-        if message.spans is not None:
-            return self._text(self._blame.take(message.spans))
-        return {test: self._text(faults) for test, faults in self._blame.take_rest().items()}
+        if message.spans is None:
+            return self._rest()
+        return self._text(self._blame.take(message.spans), can_be_marked=True)
 
     def _begin(self, message: Begin) -> str:
         run, grants = self._run, []
+        if message.fixture:
+            self._blame.fixtures.update(dict.fromkeys(message.spans, message.fixture))
         try:
             for kind, value in message.allow:
                 if kind == "connect" and isinstance(value, str):
-                    pattern = markers.pattern_of(run, Allow(connect=value, reason="-"))
+                    pattern = markers.connect_pattern(run, value)
                     permit = Permit(kind, pattern, self._position("connect"))
                     run.processes.warden.ask(Grant(message.spans, permit))
                 else:
                     grants.append(markers.grant(run, kind, value))
         except InputError as error:
-            return printable(str(error))
+            return plain(str(error))
         finally:
             self._blame.begin(message.spans, message.test, grants)
         return ""
 
-    def _text(self, faults: Iterable[Fault]) -> str:
-        lines = dict.fromkeys(f"{f.code}: {describe(f) or f.code.message}" for f in faults)
-        masked = map(self._run.tracked.finder.mask, lines)
-        return "\n".join(printable(line).replace("\n", "\\n") for line in masked)
+    def _rest(self) -> dict[str, str]:
+        rest = self._blame.take_rest().items()
+        return {test: self._text(faults, can_be_marked="::" in test) for test, faults in rest}
+
+    def _text(self, faults: list[Fault], can_be_marked: bool) -> str:
+        lines = list(dict.fromkeys(map(self._line, faults)))
+        if can_be_marked and (marker := markers.suggest(faults)):
+            lines.append(f"If that is intended: {marker}")
+        return "\n".join(plain(self._run.tracked.finder.mask(line)) for line in lines)
+
+    def _line(self, fault: Fault) -> str:
+        fixture = self._blame.fixtures.get(fault.span)
+        where = f" (fixture `{fixture}`)" if fixture else ""
+        return f"{fault.code}: {describe(fault) or fault.code.message}{where}"
 
     def _drop(self, peer: socket.socket) -> None:
         self._run.waiting.loop.unwatch(peer)
@@ -158,3 +159,10 @@ class Suite(Feature):
     def _close(self, door: socket.socket) -> None:
         for end in (door, *self._unread):
             self._drop(end)
+
+
+def _may_hold_secret(run: Run) -> bool:
+    """The search of the root has covered pytest's files, unless something cut it short."""
+    doubts = (Code.SECRET_LEAK, Code.SECRET_SCAN_INCOMPLETE, Code.EVIDENCE_UNAVAILABLE)
+    searched = run.ledger.evidence_complete and not run.waiting.loop.signal
+    return bool(run.tracked.finder.longest) and (not searched or any(map(run.findings.has, doubts)))

@@ -1,38 +1,54 @@
-"""Turns the allowances of a test's `genesis_probe_allow` marker into grants."""
+"""Turns the allowances of a test's `genesis_probe_allow` marker into grants, and suggests them."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 
-from probe.containment import fits
+from probe.containment import fits, within
 from probe.engine.path_rules import names
 from probe.plan import rules
 from probe.plan.binding import outside_path
 from probe.plan.model import Allow
-from probe.rules import addresses
-from probe.rules.hosts import as_pattern
+from probe.plan.placeholders import escape
+from probe.root import layout
+from probe.rules import addresses, hosts
 from probe.runtime.faults import Fault
 from probe.runtime.run import Run
 from probe.suite.blame import Grant
 from receipts.codes import Code
 from receipts.errors import InputError
+from receipts.model import AllowanceKind
 
-_LEFT_BEHIND = (Code.PROCESS_LEFT_BEHIND, Code.IPC_LEFT_BEHIND)
-_DENIED_PATHS = (Code.OUTSIDE_WRITE, Code.PROTECTED_READ, Code.PROTECTED_IN_OWN_HOME)
-_DENIED_HOSTS = (Code.NETWORK_DENIED, Code.TRAFFIC_UNREAD)
+#: The allowance that can excuse each finding.
+_KINDS: dict[Code, AllowanceKind] = {
+    Code.FORBIDDEN_CHANGE: "change",
+    Code.OUTSIDE_WRITE: "attempt",
+    Code.OUTSIDE_ATTEMPT: "attempt",
+    Code.PROTECTED_READ: "attempt",
+    Code.PROTECTED_IN_OWN_HOME: "attempt",
+    Code.NETWORK_DENIED: "attempt",
+    Code.TRAFFIC_UNREAD: "attempt",
+    Code.PROCESS_LEFT_BEHIND: "linger",
+    Code.IPC_LEFT_BEHIND: "linger",
+    Code.OUTSIDE_SIGNAL: "signal",
+}
+_SWITCHES = ("linger", "signal")
+#: Values that a suggested marker lists for one kind.
+MAX_SUGGESTED = 3
 
 
 def grant(run: Run, kind: str, value: str | bool) -> Grant:
-    """Raises InputError."""
+    """For every kind but `connect`, which the observer has to know. Raises InputError."""
     if kind == "linger" and value is True:
-        return Grant("linger", lambda fault: fault.code in _LEFT_BEHIND)
+        return _grant("linger", lambda _: True)
     if kind == "signal" and value is True:
-        return Grant("signal", lambda fault: fault.code == Code.OUTSIDE_SIGNAL)
+        return _grant("signal", lambda _: True)
     if kind == "change" and isinstance(value, str):
-        return Grant("change", _changes(names(run, _checked(run, Allow(change=value, reason="-")))))
+        patterns = names(run, _checked(run, kind, value).value)
+        return _grant("change", lambda fault: any(_is_change(fault, p) for p in patterns))
     if kind == "attempt" and isinstance(value, str):
-        pattern = pattern_of(run, Allow(attempt=value, reason="-"))
-        return Grant("attempt", lambda fault: _is_attempt(fault, pattern))
+        pattern = _pattern(run, _checked(run, kind, value))
+        return _grant("attempt", lambda fault: _is_attempt(fault, pattern))
     raise InputError(
         "it takes change=PATH, attempt=PATH or HOST:PORT, connect=HOST:PORT, linger=True or "
         "signal=True; other allowances hold for the whole run, as in "
@@ -40,44 +56,70 @@ def grant(run: Run, kind: str, value: str | bool) -> Grant:
     )
 
 
-def pattern_of(run: Run, allow: Allow) -> str:
-    """An address pattern, or a glob of real paths. Raises InputError."""
-    value = _checked(run, allow)
-    if allow.connect and as_pattern(value):
+def connect_pattern(run: Run, value: str) -> str:
+    """Raises InputError."""
+    pattern = _pattern(run, _checked(run, "connect", value))
+    if hosts.as_pattern(pattern):
         raise InputError(
-            "connect=NAME holds for the whole run: --genesis-probe-flags='--allow connect=NAME'"
+            "`connect` takes an IP address, `localhost` or a socket's path; a host name holds for "
+            f"the whole run, as in --genesis-probe-flags='--allow connect={value}'"
         )
+    return pattern
+
+
+def suggest(faults: Iterable[Fault]) -> str:
+    """The marker that would excuse these findings; empty if none can."""
+    wanted: dict[str, list[str]] = {}
+    for fault in faults:
+        if (kind := _KINDS.get(fault.code)) and (kind in _SWITCHES or fault.target):
+            wanted.setdefault(kind, []).append(fault.target)
+    words = "".join(f"{kind}={_shown(kind, targets)}, " for kind, targets in wanted.items())
+    return words and f"@pytest.mark.genesis_probe_allow({words}reason=...)"
+
+
+def _shown(kind: str, targets: list[str]) -> str:
+    tops = [t for t in dict.fromkeys(targets) if not any(t.startswith(f"{o}/") for o in targets)]
+    return repr(kind in _SWITCHES or (tops[:MAX_SUGGESTED] if tops[1:] else tops[0]))
+
+
+def _grant(kind: AllowanceKind, covers: Callable[[Fault], bool]) -> Grant:
+    return Grant(kind, lambda fault: _KINDS.get(fault.code) == kind and covers(fault))
+
+
+def _checked(run: Run, kind: str, value: str) -> Allow:
+    """A test that builds a path, as from `Path.home()`, gets one in the root. Raises InputError."""
+    if not value:
+        raise InputError(f"`{kind}` was given an empty value")
+    for folder, meant in ((layout.HOME, "~"), (layout.COPY, "")):
+        if within(value, inside := f"{run.root}/{folder}"):
+            value = meant + value.removeprefix(inside)
+    allow = Allow(**{kind: escape(value)}, reason="-")
+    rules.check_allowance("its value", allow, set(), set(), set())
+    return allow
+
+
+def _pattern(run: Run, allow: Allow) -> str:
+    """A pattern of addresses or names, or a glob of real paths."""
     if not rules.names_outside_path(allow):
-        return value
-    return os.path.realpath(outside_path(run.loaded, "/" * value.startswith("*") + value))
+        return allow.value
+    rooted = "/" * allow.value.startswith("*") + allow.value
+    return os.path.realpath(outside_path(run.loaded, rooted))
 
 
-def _checked(run: Run, allow: Allow) -> str:
-    if not allow.kinds:
-        raise InputError("an allowance was given an empty value")
-    rules.check_allowance("the marker", allow, set(), rules.static_names(run.plan), set())
-    return allow.value
-
-
-def _changes(patterns: list[str]) -> Callable[[Fault], bool]:
-    def excuses(fault: Fault) -> bool:
-        covered = any(fits(fault.target, p) or p.startswith(f"{fault.target}/") for p in patterns)
-        return covered and fault.code == Code.FORBIDDEN_CHANGE
-
-    return excuses
+def _is_change(fault: Fault, pattern: str) -> bool:
+    """The folders above an allowed path have to be made too."""
+    return fits(fault.target, pattern) or pattern.startswith(f"{fault.target}/")
 
 
 def _is_attempt(fault: Fault, pattern: str) -> bool:
-    if fault.code in _DENIED_PATHS or fault.place == "unix-socket":
-        return pattern.startswith(("/", "@")) and fits(fault.target, pattern)
-    if (name := as_pattern(pattern)) and fault.code in _DENIED_HOSTS:
-        host, _, port = fault.target.partition(":")
-        return name.covers(host, int(port) if port.isdigit() else None)
-    if fault.code != Code.NETWORK_DENIED:
-        return False
+    if pattern.startswith(("/", "@")):
+        return fits(fault.target, pattern)
+    name = hosts.as_pattern(pattern)
     if fault.operation == "lookup":
-        return pattern in ("*", "*:*", "*:53")
+        return name.covers(fault.target) if name else pattern in ("*", "*:*", "*:53")
     host, _, port = fault.target.rpartition(":")
-    with suppress(ValueError):  # It is no IP address.
+    with suppress(ValueError):  # The target is no address.
+        if name:
+            return name.covers(host, int(port))
         return addresses.matches(pattern, addresses.Address("ip", host.strip("[]"), int(port)))
     return False
