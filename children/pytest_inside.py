@@ -8,8 +8,9 @@ findings: the run fails on them whatever happens here.
 import os
 import resource
 import socket
+import sys
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import count
 from json import dumps, loads
 from os import PathLike, read, write  # Tests replace these in their modules.
@@ -58,6 +59,8 @@ class Inside:
         self._heard = self._repeat = ""
         #: The test that left each thread running. Threads share a span, so they are only named.
         self._threads: dict[Thread, str] = {}
+        #: The threads that the running test has not started: older ones, and shared fixtures'.
+        self._other_threads: set[Thread] = set()
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
     def pytest_make_collect_report(self, collector: pytest.Collector) -> Wrapper:
@@ -71,13 +74,13 @@ class Inside:
         self._test, self._spans, self._heard = item.nodeid, [next(self._numbers), *shared], ""
         self._allow, self._problem = _allowances(item)
         self._begin(self._spans)
-        before = living_threads()
+        self._other_threads = set(living_threads())
         with self._in_span(self._spans[0]):
             yield
         self._threads = {
             thread: self._threads.get(thread, item.nodeid)
             for thread in living_threads()
-            if thread in self._threads or thread not in before
+            if thread in self._threads or thread not in self._other_threads
         }
 
     @pytest.hookimpl(tryfirst=True)
@@ -108,8 +111,10 @@ class Inside:
 
         # Finalizers run last first, so these two enclose the fixture's own.
         fixturedef.addfinalizer(after_teardown)
+        before = set(living_threads())
         with self._in_span(span):
             yield
+        self._other_threads |= set(living_threads()) - before
         fixturedef.addfinalizer(before_teardown)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)
@@ -151,6 +156,11 @@ class Inside:
 
     def _enter(self, span: int) -> int:
         setrlimit(RLIMIT_RSS, (span, RLIM_INFINITY))
+        # multiprocessing forks the workers of every test from one server, which must follow us.
+        server = getattr(sys.modules.get("multiprocessing.forkserver"), "_forkserver", None)
+        if isinstance(pid := getattr(server, "_forkserver_pid", None), int):
+            with suppress(OSError):
+                resource.prlimit(pid, RLIMIT_RSS, (span, RLIM_INFINITY))
         self._span = span
         return span
 

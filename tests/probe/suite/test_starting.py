@@ -1,5 +1,6 @@
 """Where `pytest --genesis-probe` starts, and how it refuses to."""
 
+import re
 import sys
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from tests.probe.cli.test_doctor import WATCHED
 from tests.probe.suite import rig
 from tests.probe.suite.rig import CLEAN, GUILTY, PYTEST
+from tests.support.needs import TOP
 
 pytestmark = [pytest.mark.confined, pytest.mark.namespace]
 
@@ -69,3 +71,12 @@ def test_nothing_runs_where_it_cannot_be_confined(world):
     world.write("conftest.py", TELLING)
     outcome = rig.run(world, program=(sys.executable, "-c", WATCHED, PYTEST))
     assert_refused(world, outcome, 3, "Level confined is not available")
+
+
+def test_the_guide_shows_a_real_failure(world):
+    guide = (TOP / "guides/pytest.md").read_text()
+    world.write("test_it.py", guide.split("```python\n")[1].split("```")[0])
+    command, *shown = guide.split("```console\n$ ")[1].split("```")[0].splitlines()
+    outcome = world.finish(world.spawn(command.split()))
+    printed = re.sub(r"(?m)^(\w+:) \S+ called", r"\1 python3.11 called", outcome.stdout)
+    assert set(shown) - set(printed.splitlines()) == {"..."}, outcome

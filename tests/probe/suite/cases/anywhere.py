@@ -225,6 +225,15 @@ def test_patches_what_the_plugin_uses(monkeypatch):
             monkeypatch.setattr(module, name, None)
 
 
+@pytest.mark.parametrize("data", [b"no JSON\n", b"[]\n", b"x" * (2**20 + 1)], ids=len)
+def test_a_caller_that_breaks_the_format_is_cut_off(data):
+    with socket.socket(socket.AF_UNIX) as line:
+        line.settimeout(20)
+        line.connect(os.environ["GENESIS_PROBE_SUITE"])
+        line.sendall(data)
+        assert line.recv(1) == b""
+
+
 def inner_pytest(folder, body, env=None):
     (folder / "test_inner.py").write_text(f"def test_inner(): {body}")
     command = [sys.executable, "-m", "pytest", "--genesis-probe", "-p", "no:xdist"]

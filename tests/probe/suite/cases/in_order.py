@@ -1,5 +1,6 @@
 """Cases in which one test's work goes on during another's."""
 
+import multiprocessing
 import os
 import subprocess
 import threading
@@ -33,8 +34,24 @@ def test_runs_during_its_write():
     LEFT.join()
 
 
+def in_forked_worker(function, *arguments):
+    worker = multiprocessing.get_context("forkserver").Process(target=function, args=arguments)
+    worker.start()
+    worker.join()
+
+
+def test_starts_the_fork_server():
+    in_forked_worker(os.getpid)
+
+
+def test_uses_the_fork_server():
+    """called mkdir(at)? on ~/forked"""
+    in_forked_worker(os.mkdir, str(HOME / "forked"))
+
+
 @pytest.fixture(scope="session")
 def server():
+    threading.Thread(target=threading.Event().wait, daemon=True).start()
     with touching_server() as process:
         yield process
 
@@ -54,7 +71,7 @@ def test_may_use_the_server(server):
 
 
 def test_may_not_use_it_after_that(server):
-    """on ~/served"""
+    r"""on ~/served.*\nIf that is intended.*\n\Z"""
     ask(server, "served")
 
 
