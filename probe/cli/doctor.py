@@ -1,4 +1,4 @@
-"""`genesis-probe doctor`: which level this machine gives, and why."""
+"""`genesis-probe doctor`: which level and workspace mode this machine gives, and why."""
 
 import argparse
 import io
@@ -17,10 +17,14 @@ from probe.agents.vendors import versions
 from probe.genesis import browser, neo
 from probe.genesis.missing import Missing
 from probe.kernel import support
+from probe.plan import project
 from probe.root import layout
+from probe.root.walk import erase
+from probe.workspace.scope import Folder, Scope
+from probe.workspace.stage import Unavailable
 from receipts.errors import InputError
 from receipts.escaping import printable
-from receipts.model import Level
+from receipts.model import Level, WorkspaceMode
 from receipts.store import store_folder
 from receipts.version import VERSION
 
@@ -54,14 +58,22 @@ def main(arguments: argparse.Namespace) -> int:
     level: Level | None = "confined" if kernel.ok and arguments.level != "attested" else "attested"
     if not all(check.ok for check in needed):
         level = None
+    mode, workspace = _workspace(level)
     checks, extras, agents = [kernel, *needed], list(_bigdata()), versions.describe()
     if arguments.json:
         rows = [{**c._asdict(), "detail": printable(c.detail)} for c in (*checks, *extras)]
-        found = {"version": VERSION, "level": level, "checks": rows, "agents": agents}
+        found: dict[str, object] = {
+            "version": VERSION,
+            "level": level,
+            "checks": rows,
+            "agents": agents,
+        }
+        found["workspace"] = {"mode": mode, "reason": workspace}
         print(orjson.dumps(found, option=orjson.OPT_INDENT_2).decode())
     else:
         lines = [f"genesis-probe {VERSION}: " + (f"level {level}" if level else "no level")]
         lines += [_MEANING[level], "", *map(_row, checks)]
+        lines += ["", "Only for `run --workspace`:", f"  {mode or 'no mode'}, because {workspace}"]
         lines += ["", "Only for `rehearse --app bigdata`:", *map(_row, extras)]
         lines += ["", "Only for plans with agents:", *(f"  {line}" for line in agents)]
         print(printable("\n".join(lines)))
@@ -121,6 +133,26 @@ def _canary() -> Check:
     if receipt.error is None:
         return Check("canary", True, "a write inside worked; one outside was denied and seen")
     return Check("canary", False, f"{receipt.error.code} in {receipt.error.phase}. {advice[0]}")
+
+
+def _workspace(level: Level | None) -> tuple[WorkspaceMode | None, str]:
+    """The best mode and its reason: for the project around the working folder, or else for any."""
+    if level != "confined":
+        return None, "a workspace needs level confined"
+    from probe.sandbox import views
+    from probe.workspace import view
+
+    scratch = tempfile.mkdtemp(dir=os.path.dirname(layout.choose("0" * 32) or ""))
+    try:
+        if project.unfit(top := project.find(project.working_folder())):
+            os.mkdir(top := f"{scratch}/project")
+        os.mkdir(root := f"{scratch}/root")
+        view.tried(root, Scope([Folder(top, ".")], {}, [], [], [], offline=True), views.obstacle)
+    except Unavailable as why:
+        return "copy", str(why)
+    finally:
+        erase(scratch)
+    return "view", "a copy-on-write view of the project can be mounted"
 
 
 def _bigdata() -> Iterator[Check]:

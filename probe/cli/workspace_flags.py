@@ -5,6 +5,8 @@ import os
 from pathlib import Path
 from typing import get_args
 
+from probe.containment import within
+from probe.plan import project
 from probe.plan.keep import is_in_project
 from probe.plan.model import Workspace
 from probe.plan.overrides import Overrides, from_working_folder
@@ -65,4 +67,11 @@ def _kept(path: str) -> str:
         raise InputError("--keep was given an empty path")
     if path.startswith("~/"):
         return f"home{path[1:]}"
-    return f"./{os.path.relpath(path)}" if path.startswith("/") else path
+    if not path.startswith("/"):
+        return path
+    home, here = os.path.expanduser("~"), project.working_folder()
+    real = os.path.join(os.path.realpath(os.path.dirname(path)), os.path.basename(path))
+    is_in_checkout = within(real, top := project.find(here)) and not project.unfit(top)
+    if within(path, home) and not is_in_checkout:  # A shell has expanded `~`.
+        return f"home/{os.path.relpath(path, home)}"
+    return f"./{os.path.relpath(real, here)}"

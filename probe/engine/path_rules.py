@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 
-from probe.containment import overlap
+from probe.containment import overlap, within
 from probe.plan import project
 from probe.plan.binding import Binding
 from probe.plan.model import Plan
@@ -51,13 +51,29 @@ def names(run: Run, path: str | None) -> list[str]:
     """The footprint's names for a path of the plan."""
     from probe.plan.names import names_of
 
-    shared = [(folder.real, folder.shown) for folder in run.scope.folders] if run.scope else []
-    own = [] if project.unfit(run.binding.project) else [(run.binding.project, ".")]
-    return names_of(run.loaded, path, own + shared) if path else []
+    folders = [*_stood_in_for(run), *((area.path, area.shown) for area in _really_written(run))]
+    return names_of(run.loaded, path, folders) if path else []
+
+
+def _stood_in_for(run: Run) -> list[tuple[str, str]]:
+    """The real path and the name of the project, and of each shared folder."""
+    if run.scope:
+        return [(folder.real, folder.shown) for folder in run.scope.folders]
+    return [] if project.unfit(run.binding.project) else [(run.binding.project, ".")]
+
+
+def _really_written(run: Run) -> Iterator[Area]:
+    """What `write` allowances open. It gets a name, so that `forbid` holds there too."""
+    known = [*_stood_in_for(run), (os.path.realpath(os.path.expanduser("~")), "~")]
+    for at, path in run.binding.allowed.items():
+        if run.plan.forbid and run.plan.allow[at].write:
+            inside = (name + path[len(top) :] for top, name in known if within(path, top))
+            yield Area(path, next(inside, f"{{write}}/{at + 1}"), disposable=False)
 
 
 def _areas(run: Run) -> Iterator[Area]:
     root = run.root
+    yield from _really_written(run)
     yield Area(root, "{root}")
     yield Area(f"{root}/{layout.HOME}", "~")
     yield Area(f"{root}/{layout.TMP}", "/tmp")

@@ -12,6 +12,7 @@ import msgspec
 from probe.plan.placeholders import texts_in
 from probe.root import layout
 from probe.root.walk import erase
+from probe.rules.views import Mount
 from probe.runtime.faults import Fault, blocked
 from probe.runtime.run import Run
 from probe.secrets.files import scan_file
@@ -57,22 +58,24 @@ def conclude(run: Run, changes: Changes) -> None:
 
 
 def _view(run: Run, scope: Scope, demanded: bool) -> Stage | None:
-    from probe.workspace.view import View
+    from probe.workspace import view
+
+    def obstacle(mounts: list[Mount]) -> str | None:
+        why: str | None = run.processes.warden.ask(TryViews(mounts))
+        return why
 
     needed = [run.loaded.folder, *run.binding.allowed.values(), *os.get_exec_path()]
     commands = [[actor.command, actor.env, actor.cwd] for actor in run.plan.actors.values()]
     texts = [*texts_in(msgspec.to_builtins([commands, run.plan.vars]))]
+    texts.append(os.environ.get("PYTHONPATH", ""))
     try:
-        view = View(run.root, scope, needed, [*texts, os.environ.get("PYTHONPATH", "")])
-        if obstacle := run.processes.warden.ask(TryViews(view.mounts)):
-            raise Unavailable(obstacle)
+        return view.tried(run.root, scope, obstacle, needed, texts).finish()
     except Unavailable as why:
         if demanded:
             raise Unavailable(f"{why}; use --workspace-mode copy") from None
         erase(f"{run.root}/{layout.WORKSPACE}")
         run.console.say(f"genesis-probe: working in a copy of the project, because {why}.")
         return None
-    return view.finish()
 
 
 def _copy(run: Run, scope: Scope) -> Stage:

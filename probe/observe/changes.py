@@ -23,8 +23,10 @@ class Changes:
         for path in paths:
             self._note(call, path)
         if call.syscall.family == "rename" and len(set(paths)) == 2:
-            self._journal.assume_change(paths[1])  # The new file may have the old size and time.
-            for folder in (target.path for target in targets if target.state == "folder"):
+            folders = [target.path for target in targets if target.state == "folder"]
+            if not folders:  # The new file may have the old one's size and time.
+                self._journal.assume_change(paths[1])
+            for folder in folders:
                 for rest in _tree(folder):
                     self._note(call, paths[0] + rest)
                     self._note(call, paths[1] + rest)
@@ -34,7 +36,8 @@ class Changes:
     def _note(self, call: Call, path: str) -> None:
         area = self._rules.area(path)
         if area and area.shown:
-            verdict = forbidding.judge(self._rules, area.name_of(path))
+            makes_folder = call.syscall.name.startswith("mkdir")
+            verdict = forbidding.judge(self._rules, area.name_of(path), makes_folder)
             if verdict == PROCEED:
                 self._journal.before_change(call.job.number, area, path)
                 return

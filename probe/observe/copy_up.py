@@ -6,7 +6,8 @@ import re
 import shutil
 from contextlib import suppress
 
-from probe.containment import overlap, within
+from probe.containment import within
+from probe.kernel import mounts
 from probe.observe import links
 from probe.observe.paths import Target
 from probe.rules.paths import PathRules, area_of
@@ -20,19 +21,24 @@ def unlink_shared(rules: PathRules, target: Target, via: list[str]) -> bool:
     Returns whether the path must be resolved again. A program that names the real folder itself
     has followed no such link, so its write stays an outside one.
     """
-    for area in rules.linked:
-        if within(target.path, area.real) and any(within(link, area.path) for link in via):
-            path = area.path + target.path[len(area.real) :]
-        elif target.state == "link" and within(target.path, area.path):
-            path = target.path
-        else:
-            continue
-        real = area.real_of(path)
-        if any(within(real, closed) for closed in (*rules.protected, *rules.hidden)):
-            return False
-        with suppress(OSError):  # The call then meets the real folder, and is judged there.
-            links.unfold(area.path, area.real, path)
-        return True
+    followed = [(link, target.path) for link in via]
+    with suppress(OSError):  # The call then meets the real folder, and is judged there.
+        if target.state == "link":
+            followed.append((target.path, os.readlink(target.path)))
+        for link, real in reversed(followed):
+            # A program may have moved the link, so its place does not tell what it stands for.
+            if (area := area_of(rules.linked, link)) and within(
+                top := os.readlink(link), area.real
+            ):
+                if any(within(real, closed) for closed in (*rules.protected, *rules.hidden)):
+                    return False
+                if within(real, top):
+                    links.unfold(link, top, link + real[len(top) :])
+                elif within(real, area.real):  # The real folder has a link of its own on the way.
+                    links.unfold(link, top, link)
+                else:
+                    continue
+                return True
     return False
 
 
@@ -53,21 +59,27 @@ def make_movable(rules: PathRules, folder: str) -> None:
     area = area_of(rules.areas, folder)
     if area is None or not area.disposable or within(folder, rules.root):
         return
-    if any(overlap(folder, path) for path in rules.protected) or any(
-        within(other.path, folder) for other in rules.areas
-    ):
-        return
+    if any(within(mount, folder) for mount in mounts.points()):
+        return  # What is mounted there would be left behind.
     draft = f"{os.path.dirname(folder)}/.{os.urandom(8).hex()}"
     with suppress(OSError):
         if not _is_held_by_real_tree(folder, draft):
             return
         try:
             shutil.copytree(folder, draft, symlinks=True)
+            _copy_owners(folder, draft)
         except OSError:
             shutil.rmtree(draft)
             return
         shutil.rmtree(folder)
         os.rename(draft, folder)
+
+
+def _copy_owners(top: str, copy: str) -> None:
+    for folder, folders, files in os.walk(top):
+        for path in (folder, *(f"{folder}/{name}" for name in (*folders, *files))):
+            status = os.lstat(path)
+            os.lchown(copy + path[len(top) :], status.st_uid, status.st_gid)
 
 
 def _is_held_by_real_tree(folder: str, spare: str) -> bool:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
+from probe.containment import within
 from probe.kernel import procfs, syscalls
 from probe.kernel.bpf import WRITING
 from probe.kernel.syscalls import Operand
@@ -18,7 +19,7 @@ from probe.observe.changes import Changes
 from probe.observe.contents import Contents
 from probe.observe.journal import Journal
 from probe.observe.paths import Change, Target
-from probe.observe.resolve import behind, resolve, with_emptiness
+from probe.observe.resolve import MAX_LINKS, behind, resolve, with_emptiness
 from probe.observe.shm import PrivateShm
 from probe.observe.terminals import StandIns, open_stand_in
 from probe.root import layout
@@ -134,11 +135,16 @@ class Files:
     def _to_change(self, call: Call, look_up: Callable[[], Target]) -> Target:
         """Resolve a path that the call would change, once a shared folder is ready for that."""
         target = look_up()
-        needless = call.syscall.family == "create" and paths.futile_create(target)
+        family, is_link = call.syscall.family, target.state == "link"
+        unlinks = family == "remove" and is_link and not call.flags() & syscalls.AT_REMOVEDIR
+        needless = unlinks or (family == "create" and paths.futile_create(target))
         if self._rules.linked and not needless:
             from probe.observe.copy_up import unlink_shared
 
-            return look_up() if unlink_shared(self._rules, target, call.via) else target
+            for _ in range(MAX_LINKS):
+                if not unlink_shared(self._rules, target, call.via):
+                    break
+                target = look_up()
         return target
 
     def _alter(self, call: Call) -> Verdict:
@@ -195,7 +201,8 @@ class Files:
         if self.shm.takes(first, creates=False) and self.shm.takes(last, creates=True):
             return self.shm.move(first, last, keep=links, flags=flags)
         futile = paths.futile_move(first, last, not links and not flags & syscalls.RENAME_NOREPLACE)
-        verdict = self._change(call, "entry", futile, first, last, creates=True)
+        held = [] if futile else [t for end in (first, last) for t in self._protected_in(end)]
+        verdict = self._change(call, "entry", futile, *held, first, last, creates=True)
         if self._contents and _runs(verdict) and not futile:
             self._contents.moving(call, first, last, flags)
         if self._rules.workspace and first.state == "folder" and _runs(verdict) and not futile:
@@ -203,6 +210,14 @@ class Files:
 
             make_movable(self._rules, first.path)
         return verdict
+
+    def _protected_in(self, folder: Target) -> list[Target]:
+        """What would move with a folder of a workspace, although it must stay as it is."""
+        real = self._rules.real_of(folder.path)
+        if folder.state != "folder" or not self._rules.is_disposable(folder.path):
+            return []
+        held = [folder.path + p[len(real) :] for p in self._rules.protected if within(p, real)]
+        return [Target(path, "file") for path in held if os.path.lexists(path)]
 
     def _change(
         self,

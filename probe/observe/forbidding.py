@@ -12,14 +12,15 @@ from receipts.model import Place
 _PLACES: dict[str, Place] = {"~": "home", ".": "project", "/": "temporary"}
 
 
-def judge(rules: PathRules, name: str) -> Verdict:
+def judge(rules: PathRules, name: str, makes_folder: bool) -> Verdict:
     """What to record if this path does change. The change itself may happen: it is disposable."""
     fitting = [pattern for pattern in rules.forbidden if fits(name, pattern)]
-    if not fitting or (caches.is_cache(name) and not any(map(caches.names_cache, fitting))):
+    is_exempt = caches.is_cache(name, makes_folder) and not any(map(caches.names_cache, fitting))
+    if not fitting or is_exempt:
         return PROCEED
     for pattern, allowance in rules.changeable:
         # The folders above an allowed path have to be made too.
-        if fits(name, pattern) or pattern.startswith(f"{name}/"):
+        if fits(name, pattern) or (makes_folder and pattern.startswith(f"{name}/")):
             return Verdict(allowance=allowance)
     return Verdict(None, Code.FORBIDDEN_CHANGE, _PLACES.get(name[0], "file"), name)
 

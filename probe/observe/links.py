@@ -4,6 +4,7 @@ The folder starts as one link to the real one. Before something in it is changed
 the way is replaced: a folder's by a folder of links, and a file's by a copy.
 """
 
+import errno
 import os
 import shutil
 import stat
@@ -48,7 +49,7 @@ def _replace(link: str, real: str) -> None:
     elif stat.S_ISREG(mode):
         shutil.copy2(real, draft)
     else:
-        return
+        raise OSError(errno.EINVAL, "a socket, pipe or device cannot be copied")
     # In one step, so that a program which reads there meanwhile never finds it missing.
     ends = (syscalls.AT_FDCWD, os.fsencode(draft), syscalls.AT_FDCWD, os.fsencode(link))
     libc.syscall(syscalls.RENAMEAT2, *ends, syscalls.RENAME_EXCHANGE)

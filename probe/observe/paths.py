@@ -55,6 +55,8 @@ def judge_change(rules: PathRules, target: Target, change: Change, command_line:
         return PROCEED
     area, real = rules.area(changed), rules.real_of(target.path)
     if area and area.disposable and not is_protected(rules, real):
+        if not rules.is_disposable(target.path):
+            return Verdict(errno.EBUSY)  # It joins a real folder to the workspace, like a mount.
         return _judge_twin(rules, target.path)
     for folder, allowance in rules.writable:
         if within(changed, folder):

@@ -2,7 +2,7 @@
 
 import os
 import posixpath
-from collections.abc import Iterable
+from collections.abc import Iterator, Sequence
 
 from probe.containment import within
 from probe.plan.binding import outside_path
@@ -12,7 +12,7 @@ from probe.root import layout
 _ROOT = {f"{{root}}/{layout.HOME}": "~", f"{{root}}/{layout.TMP}": "/tmp"}
 
 
-def names_of(loaded: Loaded, text: str, folders: Iterable[tuple[str, str]]) -> list[str]:
+def names_of(loaded: Loaded, text: str, folders: Sequence[tuple[str, str]]) -> list[str]:
     """`folders` has the real path and the name of the project, and of each shared folder.
 
     `~` is not the project that happens to lie in the home, and nor is `/tmp`.
@@ -21,19 +21,21 @@ def names_of(loaded: Loaded, text: str, folders: Iterable[tuple[str, str]]) -> l
         moved = [name + text[len(path) :] for path, name in _ROOT.items() if within(text, path)]
         return moved or [text, *_ROOT.values()][: 3 if text == "{root}" else 1]
     given = outside_path(loaded, text)
-    real = os.path.realpath(given)
-    home, tmp = (os.path.realpath(os.path.expanduser(path)) for path in ("~", "/tmp"))
-    known = [*folders, (home, "~"), (tmp, "/tmp")]
-    holders = [(folder, name) for folder, name in known if within(real, folder)]
-    names = [
-        name + real[len(folder) :] for folder, name in holders if _is_innermost(folder, holders)
-    ]
-    if text.startswith("~/"):
-        names.append(posixpath.normpath(text))
-    if real not in (home, tmp):
-        names += [name for folder, name in known if within(folder, real)]
+    above, last = os.path.split(given)
+    names = [posixpath.normpath(text)] * text.startswith("~/")
+    # A link stands for itself, and for what it leads to.
+    for real in (os.path.realpath(given), os.path.join(os.path.realpath(above), last)):
+        names += _names_of_real(real, folders)
     return list(dict.fromkeys(names))
 
 
-def _is_innermost(folder: str, holders: list[tuple[str, str]]) -> bool:
-    return len(folder) == max(len(other) for other, _ in holders)
+def _names_of_real(real: str, folders: Sequence[tuple[str, str]]) -> Iterator[str]:
+    """Where shared folders are nested, a file may be recorded under the name of any of them."""
+    own = {os.path.realpath(os.path.expanduser(name)): name for name in ("/tmp", "~")}
+    known = [*folders, *own.items()]
+    innermost = max((len(folder) for folder, _ in known if within(real, folder)), default=0)
+    for folder, name in known:
+        if within(real, folder) and (folder not in own or len(folder) == innermost):
+            yield name + real[len(folder) :]
+        elif within(folder, real) and real not in own:
+            yield name

@@ -12,6 +12,7 @@ from receipts.escaping import printable
 #: For each actor and place, so many groups and programs are named.
 GROUPS, PROGRAMS, ACTORS, WIDTH = 4, 10, 6, 80
 _PLACES = {"~": "its home", ".": "the project", "/tmp": "/tmp", "{root}": "the root"}
+_NEW = ("created", "transient")
 #: Files that make something run later, without being asked.
 _FLAGS = {
     "shell profile": r"~/(\.(bash(rc|_profile|_login|_logout|_aliases)|profile|[kc]shrc|tcshrc"
@@ -31,7 +32,7 @@ def flag_of(path: str) -> str | None:
 def lines(run: Run, with_paths: bool) -> list[str]:
     said, found = [], footprint.actors(run)
     for actor in found.values():
-        actor.files = [f for f in actor.files if f.path[0] != "~" or not is_cache(f.path)]
+        actor.files = [f for f in actor.files if not is_cache(f.path, f.change in _NEW)]
     busy = [
         (name, actor)
         for name, actor in found.items()

@@ -33,9 +33,9 @@ _INSIDE = tuple(f"{cache}/" for cache in _ALL)
 _ABOVE = {cache[:at] for cache in _ALL for at in range(2, len(cache)) if cache[at] == "/"}
 
 
-def is_cache(name: str) -> bool:
-    """Whether a footprint's name is in a cache, or is a folder that must be made to hold one."""
-    return f"{name}/".startswith(_INSIDE) or name in _ABOVE
+def is_cache(name: str, is_new: bool = True) -> bool:
+    """Whether a footprint's name is in a cache, or is a new folder that is needed to hold one."""
+    return f"{name}/".startswith(_INSIDE) or (is_new and name in _ABOVE)
 
 
 def names_cache(pattern: str) -> bool:

@@ -72,7 +72,7 @@ class Copier:
         if entry.linked:
             os.symlink(path, target)
         elif stat.S_ISDIR(status.st_mode):
-            os.makedirs(target, 0o700)
+            os.makedirs(target, 0o700, exist_ok=True)
             return
         elif stat.S_ISLNK(status.st_mode):
             os.symlink(self._relocate(os.readlink(path)), target)
@@ -123,9 +123,8 @@ def _walk(top: str, left_out: Collection[str], linked: Collection[str]) -> Itera
                 with suppress(FileNotFoundError):
                     if entry.path not in left_out and not _is_stale_bytecode(entry):
                         found = _describe(entry, generated, entry.path in linked)
-                        pending += [entry.path] * (
-                            entry.is_dir(follow_symlinks=False) and not found.linked
-                        )
+                        if stat.S_ISDIR(found.status.st_mode) and not found.linked:
+                            pending.append(entry.path)
                         yield found
 
 

@@ -37,15 +37,16 @@ def lay_out(
     scope, poetry = scope._replace(folders=folders), _poetry_environment(scope.project)
     venvs = [*venvs, *poetry]
     mirror, disposable = f"{root}/{layout.COPY}", f"{root}/{layout.HOME}"
-    copied = _to_copy(scope, venvs, mirror)
-    relocate = Relocation((folder.real for folder in copied), mirror)
+    copied = _to_copy(scope, venvs, root)
+    relocate = Relocation((folder.real for folder in copied), root)
     left_out = {root, *left_out, *scope.credentials}
     os.makedirs(mirror)
     copier = Copier(mirror, relocate, progress)
-    for folder in copied:
-        copier.measure(folder.real, left_out, {*scope.protected, *scope.writable})
+    tops = [folder.real for folder in copied]  # A later one may hold an earlier one.
+    for top in tops:
+        copier.measure(top, {*left_out, *tops}, {*scope.protected, *scope.writable})
     copier.copy()
-    for above in {str(up) for folder in copied for up in Path(folder.real).parents}:
+    for above in {str(up) for top in tops for up in Path(top).parents}:
         _link_siblings(above, mirror, left_out)
     linked = [
         Area(f"{disposable}/{folder.in_home}", folder.shown, real=folder.real)
@@ -63,22 +64,23 @@ def lay_out(
     if scope.offline:
         env["UV_OFFLINE"] = "1"  # It builds a project that has moved again, from its cache.
     areas = [Area(mirror + folder.real, folder.shown, real=folder.real) for folder in copied]
-    areas.append(Area(mirror, disposable=False, real="/"))
     areas += [
-        Area(path, area.name_of(mirror + path), disposable=False)
+        Area(place, area.name_of(mirror + path), disposable=False)
         for path in scope.writable
-        for area in areas[:-1]
+        for area in areas
         if within(path, area.real)
+        for place in (path, mirror + path)
     ]
+    areas.append(Area(mirror, disposable=False, real="/"))
     layers = [Layer(layout.COPY + folder.real, folder.real, is_overlay=False) for folder in copied]
     signatures = {path[len(root) + 1 :]: known for path, known in copier.copied.items()}
     return Stage("copy", scope, layers, areas, env, signatures, [], linked, relocate)
 
 
-def _to_copy(scope: Scope, venvs: Iterable[str], mirror: str) -> list[Folder]:
+def _to_copy(scope: Scope, venvs: Iterable[str], root: str) -> list[Folder]:
     """The project comes first. A folder of the home is linked instead, however large it is."""
     wanted = [folder for folder in scope.folders if not folder.in_home and not folder.optional]
-    sources = Relocation([scope.project], mirror)
+    sources = Relocation([scope.project], root)
     wanted += [Folder(venv, "{share}/venv") for venv in venvs if sources.is_used_by(venv)]
     copied: list[Folder] = []
     for folder in wanted:

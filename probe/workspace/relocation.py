@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
+from probe.root import layout
+
 #: A larger file is no script or list of paths.
 MAX_BYTES = 16 * 1024 * 1024
 #: What installers, Git and build systems generate with the path of their folder in it.
@@ -19,12 +21,15 @@ _GENERATED_BESIDE = ("../pyvenv.cfg", "CMakeFiles", "build.ninja")
 
 
 class Relocation:
-    def __init__(self, folders: Iterable[str], mirror: str) -> None:
-        """The copy of each of `folders` has the same path, under `mirror`."""
-        self._mirror = mirror
-        any_folder = "|".join(map(re.escape, folders))
+    def __init__(self, folders: Iterable[str], root: str) -> None:
+        """The copy of each of `folders` has the same path, under the root's mirror of `/`.
+
+        The root itself may lie in one of them, and stays where it is.
+        """
+        self._mirror = f"{root}/{layout.COPY}"
+        any_folder = rf"(?!{re.escape(root)}(?![\w.-]))(?:{'|'.join(map(re.escape, folders))})"
         starts_path = r"(?:(?<=file://)|(?<=-[A-Z])|(?<![\w./~-]))"
-        self._pattern = re.compile(rf"{starts_path}(?:{any_folder})(?![\w.-])")
+        self._pattern = re.compile(rf"{starts_path}{any_folder}(?![\w.-])")
 
     def __call__(self, text: str) -> str:
         return self._pattern.sub(lambda found: self._mirror + found[0], text)

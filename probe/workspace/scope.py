@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from probe.containment import overlap, within
+from probe.plan import keep
 from probe.plan import project as projects
 from probe.plan.binding import Binding, outside_path
 from probe.plan.model import Loaded
@@ -17,6 +18,7 @@ from probe.workspace import toolchains
 
 #: The most of a settings file that is read. A larger one is left behind.
 MAX_SETTINGS_BYTES = 1024 * 1024
+_SYSTEM = ("/proc", "/sys", "/dev/pts")
 
 
 class Folder(NamedTuple):
@@ -52,29 +54,32 @@ class Scope(NamedTuple):
 
 def find(loaded: Loaded, binding: Binding) -> Scope:
     """Raises InputError."""
-    assert loaded.plan.workspace is not None
+    plan = loaded.plan
+    assert plan.workspace is not None
     protected = [os.path.realpath(path) for path in binding.protected]
-    writable = [path for at, path in binding.allowed.items() if loaded.plan.allow[at].write]
+    writable = [path for at, path in binding.allowed.items() if plan.allow[at].write]
     project = _checked_project(binding.project, protected, writable)
     table = list(_table_folders())
     settings = {name: _real_path(name, table) for name in toolchains.SETTINGS.split()}
     settings = {name: path for name, path in settings.items() if os.path.isfile(path)}
-    credentials = [_real_path(name, table) for name in toolchains.CREDENTIALS.split()]
-    credentials = [path for path in credentials if os.path.exists(path)]
-    credentials += [path for path in settings.values() if not _is_plain_setting(path)]
+    credentials = [*filter(os.path.exists, _all_places(toolchains.CREDENTIALS, table))]
+    doubtful = filter(os.path.isfile, _all_places(toolchains.SETTINGS, table))
+    credentials += [path for path in doubtful if not _is_plain_setting(path)]
     files = {name: path for name, path in settings.items() if path not in credentials}
     folders = [Folder(project, "."), *_git_folders(project)]
-    for text in loaded.plan.workspace.share:
-        shared = _checked_share(outside_path(loaded, text), credentials, protected)
+    for text in plan.workspace.share:
+        shared = _checked_share(outside_path(loaded, text), credentials, protected, writable)
         if os.path.isdir(shared.real):
             folders.append(shared)
         else:
             files[shared.in_home] = shared.real
-    if (venv := os.path.realpath(os.environ.get("VIRTUAL_ENV", "/"))) != "/":
-        table += [Folder(venv, "{share}/venv", optional=True)] * os.path.isdir(venv)
+    venv = os.path.realpath(os.environ.get("VIRTUAL_ENV") or "/")
+    if os.path.isfile(f"{venv}/pyvenv.cfg") and not projects.unfit(venv):
+        table.append(Folder(venv, "{share}/venv", optional=True))
+    _check_kept(loaded, project)
     folders += [f for f in table if not any(within(f.real, path) for path in protected + writable)]
     files = {n: path for n, path in files.items() if not any(within(path, p) for p in protected)}
-    offline = not any(allow.connect for allow in loaded.plan.allow)
+    offline = not (plan.hosts or plan.sinkhole or any(allow.connect for allow in plan.allow))
     return Scope(folders, files, list(dict.fromkeys(credentials)), protected, writable, offline)
 
 
@@ -101,7 +106,7 @@ def environments(loaded: Loaded) -> Iterator[str]:
     """The virtual environments that the plan's programs may run in."""
     programs = [actor.command[0] for actor in loaded.plan.actors.values() if actor.command]
     found = filter(None, map(shutil.which, (*programs, "python3")))
-    folders = [os.environ.get("VIRTUAL_ENV", "/"), *(str(Path(p).parent.parent) for p in found)]
+    folders = [os.environ.get("VIRTUAL_ENV") or "/", *(str(Path(p).parent.parent) for p in found)]
     yield from {os.path.realpath(f) for f in folders if os.path.isfile(f"{f}/pyvenv.cfg")}
 
 
@@ -111,13 +116,25 @@ def _checked_project(project: str, protected: list[str], writable: list[str]) ->
         refuse(where, f"its project would be {what}; change to a project's folder first")
     if not os.path.isdir(project):
         refuse(where, f"`project` names {project}, which is not a folder")
+    if any(overlap(project, system) for system in _SYSTEM):
+        refuse(where, f"its project would be {project}, which is no ordinary folder")
     for paths, what in ((protected, "is protected"), (writable, "may really be written")):
         if holder := next((path for path in paths if within(project, path)), None):
             refuse(where, f"its project lies in {holder}, which {what}; name a narrower path")
     return project
 
 
-def _checked_share(given: str, credentials: list[str], protected: list[str]) -> Folder:
+def _check_kept(loaded: Loaded, project: str) -> None:
+    start = os.path.relpath(os.path.realpath(loaded.folder), project)
+    for pattern, _ in keep.wanted(loaded.plan, "." if within(start, "..") else start):
+        if within(pattern, ".."):
+            advice = "have the program write it in the project, its home or $TMPDIR"
+            refuse(f"cannot keep {pattern}", f"it lies outside the project; {advice}")
+
+
+def _checked_share(
+    given: str, credentials: list[str], protected: list[str], writable: list[str]
+) -> Folder:
     real, where = os.path.realpath(given), f"cannot share {given}"
     home = os.path.realpath(os.path.expanduser("~"))
     if not os.path.exists(real):
@@ -128,7 +145,9 @@ def _checked_share(given: str, credentials: list[str], protected: list[str]) -> 
         refuse(where, "it holds credentials, which stay behind; pass a token with --secret")
     if any(within(real, path) for path in protected):
         refuse(where, "it is protected")
-    if any(overlap(real, system) for system in ("/proc", "/sys", "/dev")):
+    if any(within(real, path) for path in writable):
+        refuse(where, "a `write` allowance lets it really be written; drop one of the two")
+    if any(overlap(real, system) for system in _SYSTEM):
         refuse(where, "it is no ordinary folder")
     name = home_name(given)
     if not os.path.isdir(real) and not (name and os.path.isfile(real)):
@@ -152,6 +171,12 @@ def _real_path(name: str, table: list[Folder]) -> str:
     return os.path.realpath(path)
 
 
+def _all_places(names: str, table: list[Folder]) -> Iterator[str]:
+    """A variable that moves a folder may leave an older file at the usual place."""
+    for name in names.split():
+        yield from (_real_path(name, table), os.path.realpath(os.path.expanduser(f"~/{name}")))
+
+
 def _is_plain_setting(path: str) -> bool:
     with suppress(OSError), open(path, encoding="utf-8", errors="replace") as file:
         text = file.read(MAX_SETTINGS_BYTES)
@@ -161,10 +186,11 @@ def _is_plain_setting(path: str) -> bool:
 
 def _git_folders(project: str) -> Iterator[Folder]:
     """The repository of a linked worktree or a submodule, after gitrepository-layout(5)."""
-    with suppress(OSError):
-        pointer = os.fsdecode(Path(project, ".git").read_bytes()).strip()
-        folder = Path(project, pointer.removeprefix("gitdir: "))
+    with suppress(OSError, ValueError):
+        if (folder := Path(project, ".git")).is_file():
+            pointer = os.fsdecode(folder.read_bytes()).strip()
+            folder = Path(project, pointer.removeprefix("gitdir: "))
         with suppress(FileNotFoundError):
             folder /= os.fsdecode((folder / "commondir").read_bytes()).strip()
-        if (folder / "HEAD").is_file():
+        if (folder / "HEAD").is_file() and not within(os.path.realpath(folder), project):
             yield Folder(os.path.realpath(folder), "./.git")

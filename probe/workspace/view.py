@@ -8,7 +8,7 @@ import re
 import shutil
 import stat
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from probe.containment import within
 from probe.kernel import mounts
@@ -21,6 +21,24 @@ from probe.workspace.stage import Layer, Stage, Unavailable, signature
 
 #: A file in /tmp that the plan names is copied up to this size. A larger one is read-only.
 MAX_CARRIED_BYTES = 64 * 1024 * 1024
+
+
+def tried(
+    root: str,
+    scope: Scope,
+    obstacle: Callable[[list[Mount]], str | None],
+    needed: Iterable[str] = (),
+    texts: Iterable[str] = (),
+) -> "View":
+    """A view whose mounts are known to work. Raises Unavailable."""
+    try:
+        view = View(root, scope, needed, texts)
+    except OSError as error:  # Docker's overlay, for one, refuses the mark that hides a credential.
+        why = f"the temporary folder cannot hold a view ({error.strerror})"
+        raise Unavailable(obstacle([]) or why) from None
+    if found := obstacle(view.mounts):
+        raise Unavailable(found)
+    return view
 
 
 class View:
@@ -37,6 +55,8 @@ class View:
         self._stage = Stage("view", scope, [], [], {}, {}, [])
         self._points = mounts.points()
         self._placed: dict[str, Mount] = {}
+        if any(within(self._tmp, path) for path in scope.writable):
+            raise Unavailable("a `write` allowance names the real /tmp, which a view would hide")
         os.makedirs(f"{root}/{self._private}")
         os.chmod(f"{root}/{self._private}", 0o1777)
         for folder in scope.folders:
