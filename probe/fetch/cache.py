@@ -15,12 +15,12 @@ __all__ = ["FetchFailed", "Fetched", "Package", "fetch", "find"]
 def find(launch: Launch) -> Fetched | None:
     """The newest fetch of a launch, if it is unchanged. This starts no program."""
     try:
-        if own := npm.in_project(launch):
+        if own := _in_project(launch):
             return own
         installer = _installer(launch)
         found = store.newest(store.shelf_for(installer.identity))
         return installer.fetched(found[0], found[1].packages) if found else None
-    except (FetchFailed, InputError, OSError):
+    except (FetchFailed, InputError, OSError, ValueError):
         return None  # `fetch` names the cause
 
 
@@ -30,8 +30,12 @@ def fetch(launch: Launch, allow_scripts: bool, say: Callable[[str], None]) -> Fe
         return _fetch(launch, allow_scripts, lambda text: say(f"{launch.label}: {text}"))
     except FetchFailed as error:
         raise FetchFailed(f"cannot fetch {launch.label}: {error}") from None
-    except (InputError, OSError) as error:
+    except (InputError, OSError, ValueError) as error:
         raise FetchFailed(f"cannot fetch {launch.label}: {shown(str(error))}") from None
+
+
+def _in_project(launch: Launch) -> Fetched | None:
+    return npm.in_project(launch) if launch.launcher == "npx" else pypi.in_project(launch)
 
 
 def _installer(launch: Launch) -> Installer:
@@ -39,7 +43,7 @@ def _installer(launch: Launch) -> Installer:
 
 
 def _fetch(launch: Launch, allow_scripts: bool, say: Callable[[str], None]) -> Fetched:
-    if own := npm.in_project(launch):
+    if own := _in_project(launch):
         say("using the project's own copy")
         return own
     installer = _installer(launch)

@@ -35,6 +35,7 @@ class Launch:
     #: False under `npx --no`, which only runs what the project has.
     may_download: bool = True
     python: str = ""
+    requirement_files: tuple[str, ...] = ()
     #: Where the search for pyproject.toml starts. Empty means no project.
     project: str = ""
     extras: tuple[str, ...] = ()
@@ -48,7 +49,7 @@ class Launch:
             return repr(("npm", sorted(self.specs)))
         script = self.command if self.kind == "script" else ""
         chosen = (self.project, script, self.extras, self.groups, self.default_groups)
-        return repr(("pypi", sorted(self.specs), self.python, chosen))
+        return repr(("pypi", sorted(self.specs), self.requirement_files, self.python, chosen))
 
 
 def _flags(*groups: str) -> dict[str, str]:
@@ -87,6 +88,7 @@ _UV_RUN = _UV_INSTALL | _flags(
     "--group=",
     "--no-dev --no-default-groups",
     "--with-editable=",
+    "--with-requirements=",
     "--ignored --frozen --locked --no-sync --active --exact --no-editable",
 )
 _PIPX = _flags("--spec=", "--python=", "--ignored -q --quiet -v --verbose --no-cache")
@@ -141,6 +143,8 @@ def _read(
         if (word := rest.pop(0)) == "--":
             break
         name, equals, value = word.partition("=")
+        if name not in flags and flags.get(word[:2], "").endswith("="):
+            name, equals, value = word[:2], "=", word[2:]
         if name not in flags:
             name = name if name.startswith("--") else name[:2]  # the rest may be a secret
             cure = "remove it, or install the server and name its own program"
@@ -273,6 +277,7 @@ def _uv_run(given: _Given, words: list[str], cwd: str) -> Launch:
         kind,
         moved="--directory" in given,
         python=_last(given, "--python"),
+        requirement_files=tuple(_path(cwd, file) for file in given.get("--with-requirements", ())),
         project="" if "--no-project" in given else _path(cwd, _last(given, "--project")),
         extras=("*",) if "--all-extras" in given else tuple(given.get("--extra", ())),
         groups=tuple(given.get("--group", ())),

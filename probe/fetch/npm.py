@@ -69,13 +69,13 @@ class Npm:
     def finish(self, job: Job) -> list[Package]:
         locked, modules = _locked(job.folder), job.folder / "node_modules"
         job.say(f"installing {len(locked)} package{'s' * (len(locked) != 1)} with npm")
-        _install(job, "--ignore-scripts")
+        _install(job, "--ignore-scripts", "--prefer-offline")
         # Scripts write files that differ between machines, so the digests are taken first.
         packages = [_package(modules / name) for name in _manifest(job.folder).dependencies]
         if job.allow_scripts:
             job.say("running install scripts")
             erase(str(modules))
-            _install(job, "--ignore-scripts=false")
+            _install(job, "--ignore-scripts=false", "--prefer-offline")
         elif skipped := [
             path.rpartition("node_modules/")[2]
             for path, each in locked.items()
@@ -94,18 +94,18 @@ class Npm:
 
 
 def in_project(launch: Launch) -> Fetched | None:
-    """The launch as `npx` would run it with no download: from a folder, or from node_modules."""
-    if launch.launcher != "npx":
-        return None
+    """The launch as `npx` runs it with no download: from a folder, the project or node_modules."""
     first = Path(launch.specs[0])
     if first.is_absolute() and first.is_dir() and len(launch.specs) == 1:
-        return _from_folder(launch, first)
+        return _from_folder(launch, first, launch.command or _main_program(first))
     asked = [match for spec in launch.specs if (match := _FROM_REGISTRY.fullmatch(spec))]
     if len(asked) < len(launch.specs):
         return None
     for above in (Path(launch.cwd), *Path(launch.cwd).parents):
         modules, command = above / "node_modules", launch.command
         folders = [modules / match["name"] for match in asked]
+        if not command and (above / "package.json").is_file() and str(first) in _programs(above):
+            return _from_folder(launch, above, str(first))
         if all(map(_satisfies, folders, asked)):
             command = command or _main_program(folders[0])
         elif not command and first.name == asked[0]["name"] == launch.specs[0]:
@@ -123,9 +123,8 @@ def in_project(launch: Launch) -> Fetched | None:
     return None
 
 
-def _from_folder(launch: Launch, folder: Path) -> Fetched:
+def _from_folder(launch: Launch, folder: Path, command: str) -> Fetched:
     """A folder is somebody's working copy, so it has no published version to bind."""
-    command = launch.command or _main_program(folder)
     if not (file := _programs(folder).get(command)):
         raise FetchFailed(f"it has no program named `{shown(command)}`")
     path, programs = folder / file, folder / "node_modules/.bin"

@@ -116,6 +116,8 @@ def needs_of(launch: Launch) -> Needs:
             _add_project(needs, _load(file), _listed(extras))
         else:
             needs.requirements.append(spec)
+    for requirements in launch.requirement_files:
+        needs.requirements += _requirements_in(Path(requirements))
     if launch.kind == "script" and (script := _inline(Path(launch.command))):
         table = script.get("", _Table, _Table())
         needs.python = table.requires_python
@@ -127,6 +129,26 @@ def needs_of(launch: Launch) -> Needs:
         needs.development = _sourced(needs, project, _grouped(project, launch))
         needs.locked = _locked(_workspace(project).path.with_name("uv.lock"))
     return needs
+
+
+def unmanaged_environment(launch: Launch) -> Path | None:
+    """The .venv that `uv run` uses as it is, when nothing says what to install."""
+    if not launch.project or launch.specs or launch.requirement_files:
+        return None
+    if _above(Path(launch.project), "pyproject.toml"):
+        return None
+    if launch.kind == "script" and _inline(Path(launch.command)):
+        return None
+    return next((file.parent for file in _above(Path(launch.project), ".venv/pyvenv.cfg")), None)
+
+
+def _requirements_in(path: Path) -> list[str]:
+    text = re.sub(r"(^|\s)(#.*|--hash=\S+)|\\$", "", _text(path), flags=re.MULTILINE)
+    lines = [line.strip() for line in text.splitlines() if line.strip()]
+    if option := next((line for line in lines if line.startswith("-")), None):
+        name = re.split(r"[\s=]", option)[0]
+        raise FetchFailed(shown(f"{path} has the option `{name}`; it may only list packages"))
+    return lines
 
 
 def _listed(extras: str | None) -> list[str]:
@@ -201,9 +223,7 @@ def _dependencies(file: _File, table: _Table) -> list[str]:
             f"only a build can tell the dependencies of {shown(str(file.path))}; "
             "list them in `project.dependencies`"
         )
-    texts = (_text(file.path.parent / name) for name in names)
-    lines = (re.sub(r"(^|\s)#.*", "", line).strip() for text in texts for line in text.splitlines())
-    return [line for line in lines if line]
+    return [line for name in names for line in _requirements_in(file.path.parent / name)]
 
 
 def _grouped(file: _File, launch: Launch) -> list[str]:
@@ -246,9 +266,11 @@ def _sourced(needs: Needs, file: _File, requirements: list[str]) -> list[str]:
     """
     root, left = _workspace(file), []
     sources = {
-        canonical(name): (holder, source)
+        canonical(name): (holder, source if isinstance(source, _Source) else _Source())
         for holder in (root, file)
-        for name, source in holder.get("tool uv sources", dict[str, _Source], {}).items()
+        for name, source in holder.get(
+            "tool uv sources", dict[str, _Source | list[Any]], {}
+        ).items()
     }
     if own_name := file.get("project name", str, ""):
         sources[canonical(own_name)] = (file, _Source(path="."))

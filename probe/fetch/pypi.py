@@ -14,7 +14,7 @@ from probe.fetch import tools, wheels
 from probe.fetch.interpreter import BARE, make_environment
 from probe.fetch.launch import Launch, shown
 from probe.fetch.model import Fetched, FetchFailed, Job, Package
-from probe.fetch.project import REQUIREMENT, canonical, needs_of
+from probe.fetch.project import REQUIREMENT, canonical, needs_of, unmanaged_environment
 from probe.root.walk import erase
 
 #: pip builds a dependency that is given by URL despite --only-binary. A build is a second Python
@@ -24,7 +24,7 @@ _NO_BUILDS = (
     " or (os.write(2, b'building from source is disabled\\n'), os._exit(1))\n"
 )
 _NEEDS_BUILD = re.compile(r"(?i)building (from source|source distributions)[\w\s]* is disabled")
-_NEEDS_PYTHON = re.compile(r"(?:Requires-Python |not in '|depends\s+on\s+Python)(>=\s?3\.\d+)")
+_NEEDS_PYTHON = re.compile(r"(?:Python\s*|not in ')(?:<[\d.]+,)?(>=\s?3\.\d+)")
 
 
 class PyPI:
@@ -50,7 +50,10 @@ class PyPI:
             if self.python or not (floors := _NEEDS_PYTHON.findall(error.output)):
                 raise
             erase(str(job.folder))
-            self._fill(job, floors[-1], uv)
+            try:
+                self._fill(job, floors[-1], uv)
+            except FetchFailed as again:
+                raise FetchFailed(f"{error}\nwith a newer Python: {again}") from None
         found = sorted(wheels.installed(job.folder).items())
         chosen = [(name, each.version, wheels.origin(each)) for name, each in found]
         return repr((self.interpreter, chosen, self._packages(job.folder)))
@@ -65,20 +68,9 @@ class PyPI:
         return packages
 
     def fetched(self, folder: Path, packages: list[Package]) -> Fetched:
-        launch, programs = self.launch, folder / "bin"
-        if launch.kind == "program":
-            program = [tools.program(launch, launch.command or self._main(folder), programs)]
-        else:
-            program = [
-                str(programs / "python"),
-                *["-m"] * (launch.kind == "module"),
-                launch.command,
-            ]
-        env = {"VIRTUAL_ENV": str(folder)} if launch.launcher == "uv run" else {}
-        if self.needs.sources:
-            env[wheels.SOURCES] = os.pathsep.join(self.needs.sources)
-        cwd = launch.cwd if launch.moved else None
-        return Fetched(program, env, [str(programs)], cwd, str(folder), packages)
+        command = self.launch.command or self._main(folder)
+        env = {wheels.SOURCES: os.pathsep.join(self.needs.sources)} if self.needs.sources else {}
+        return _started(self.launch, command, folder, env, packages)
 
     def _is_exact(self, requirement: str) -> bool:
         if not (match := REQUIREMENT.fullmatch(requirement)):
@@ -140,6 +132,25 @@ class PyPI:
                 f"use `{self.launch.launcher} {flag} PACKAGE PROGRAM`"
             )
         return chosen[0]
+
+
+def in_project(launch: Launch) -> Fetched | None:
+    folder = unmanaged_environment(launch)
+    return _started(launch, launch.command, folder, {}, []) if folder else None
+
+
+def _started(
+    launch: Launch, command: str, folder: Path, env: dict[str, str], packages: list[Package]
+) -> Fetched:
+    programs = folder / "bin"
+    if launch.kind == "program":
+        program = [tools.program(launch, command, programs)]
+    else:
+        program = [str(programs / "python"), *["-m"] * (launch.kind == "module"), command]
+    if launch.launcher == "uv run":
+        env = env | {"VIRTUAL_ENV": str(folder)}
+    cwd = launch.cwd if launch.moved else None
+    return Fetched(program, env, [str(programs)], cwd, str(folder), packages)
 
 
 def _with_uv(job: Job, uv: str, words: list[str]) -> None:

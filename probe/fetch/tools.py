@@ -13,8 +13,11 @@ from probe.fetch.model import FetchFailed, Job
 
 TIME_LIMIT = 900
 LAST_LINES = 12
-#: These would point a tool at the project's code or settings.
-_DROPPED = ("PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV", "UV_PROJECT", "UV_WORKING_DIR", "UV_PYTHON")
+#: These would point a tool at the project's code or settings, or make it run a package.
+_DROPPED = (
+    *("PYTHONPATH", "PYTHONHOME", "VIRTUAL_ENV"),
+    *("UV_PROJECT", "UV_WORKING_DIR", "UV_PYTHON", "UV_COMPILE_BYTECODE"),
+)
 
 
 class ToolFailed(FetchFailed):
