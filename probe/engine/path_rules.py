@@ -64,7 +64,7 @@ def _stood_in_for(run: Run) -> list[tuple[str, str]]:
 
 def _really_written(run: Run) -> Iterator[Area]:
     """What `write` allowances open. It gets a name, so that `forbid` holds there too."""
-    known = [*_stood_in_for(run), (os.path.realpath(os.path.expanduser("~")), "~")]
+    known = _stood_in_for(run)
     for at, path in run.binding.allowed.items():
         if run.plan.forbid and run.plan.allow[at].write:
             inside = (name + path[len(top) :] for top, name in known if within(path, top))

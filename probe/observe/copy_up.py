@@ -79,7 +79,8 @@ def _copy_owners(top: str, copy: str) -> None:
     for folder, folders, files in os.walk(top):
         for path in (folder, *(f"{folder}/{name}" for name in (*folders, *files))):
             status = os.lstat(path)
-            os.lchown(copy + path[len(top) :], status.st_uid, status.st_gid)
+            with suppress(OSError):  # Only root can give a file away.
+                os.lchown(copy + path[len(top) :], status.st_uid, status.st_gid)
 
 
 def _is_held_by_real_tree(folder: str, spare: str) -> bool:

@@ -166,10 +166,10 @@ def test_a_cache_is_forbidden_when_it_is_named(plain):
 @pytest.mark.parametrize("folder", ["outside", "project", "home"])
 def test_forbid_holds_where_real_writes_are_allowed(plain, folder):
     (allowed := plain.path / folder / "out").mkdir()
-    flags = ["--allow-write", allowed, "--forbid", allowed / "a"]
+    flags = ["--forbid", "~", "--forbid", allowed / "a"]
     plan = sh(f"touch {allowed}/a", "a") + sh(f"touch {allowed}/b", "b")
     plan += allow(write=allowed)
-    outcome = plain.plan(plan, *flags[2:], changes=[folder])
+    outcome = plain.plan(plan, *flags, changes=[folder])
     assert found(outcome) == {"a": "FORBIDDEN_CHANGE"}, outcome
     assert str(plain.path) not in plain.footprint_file.read_text()
 
