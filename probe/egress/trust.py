@@ -11,6 +11,9 @@ BUNDLE_VARIABLES = (
     "CARGO_HTTP_CAINFO",
     "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
     "HTTPLIB2_CA_CERTS",
+    # These outrank a file of roots that the machine's own settings name.
+    "PIP_CERT",
+    "npm_config_cafile",
 )
 #: These programs add the file to the roots that they bring.
 AUTHORITY_VARIABLES = ("NODE_EXTRA_CA_CERTS", "DENO_CERT")

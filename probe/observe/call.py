@@ -10,6 +10,7 @@ from typing import NamedTuple
 from probe.kernel import memory, pidfd, procfs, spans
 from probe.kernel.seccomp import Listener
 from probe.kernel.syscalls import AT_FDCWD, Operand, Syscall
+from probe.rules.traffic import Caller
 from probe.rules.verdict import Verdict
 
 
@@ -53,6 +54,9 @@ class Call:
         program, verdict = self.program(), verdict._replace(span=spans.of(self.thread))
         self.job.listener.confirm(self.cookie)
         return partial(self.job.record, verdict, self.syscall.name, program)
+
+    def caller(self) -> Caller:
+        return Caller(self.job.number, self.program(), spans.of(self.thread))
 
     def replace_descriptor(self, position: int, ours: int) -> int:
         """Put one of our files in place of a descriptor argument, and return its inode."""

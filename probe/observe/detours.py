@@ -7,15 +7,18 @@ import errno
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from probe.observe import noise, replacements
 from probe.observe.addresses import DNS_PORT
 from probe.observe.call import Call
-from probe.observe.lookups import Link, Lookups, caller_of
 from probe.observe.sockaddr import Socket, socket_of
 from probe.rules.addresses import Address, parse_ip
-from probe.rules.traffic import Connection
+from probe.rules.traffic import Connection, Link
 from probe.rules.verdict import PROCEED, Verdict
+
+if TYPE_CHECKING:
+    from probe.observe.lookups import Lookups
 
 _CONNECTED = Verdict(0)
 
@@ -46,7 +49,7 @@ class Detours:
             if not is_stream:
                 return Verdict(errno.ENETUNREACH, harmless=noise.ROUTE_CHECK.what)
             with replacements.swap_stream(call, handle) as end:
-                event = Connection(caller_of(call), name, address.port, True)
+                event = Connection(call.caller(), name, address.port, True)
                 self._link.tell(event, [end.fileno()])
             return _CONNECTED
         if not self._is_lookup(address, verdict):
@@ -71,7 +74,7 @@ class Detours:
     ) -> Verdict | None:
         """For a call whose messages all go to one address."""
         if name := self._name_of(address, verdict):
-            event = Connection(caller_of(call), name, address.port, False)
+            event = Connection(call.caller(), name, address.port, False)
             self._link.tell(event, ())
             return Verdict(errno.EACCES)
         if handle.udp and self._is_lookup(address, verdict):
@@ -91,7 +94,9 @@ class Detours:
             self._lookups.flush(has_ended)
 
     @cached_property
-    def _lookups(self) -> Lookups:
+    def _lookups(self) -> "Lookups":
+        from probe.observe.lookups import Lookups  # Most runs make none.
+
         made = Lookups(self._link, self._names)
         self._used = True
         return made

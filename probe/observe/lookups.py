@@ -8,17 +8,17 @@ DNS: it notes who asked, and passes the bytes on.
 import socket
 import struct
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
-from probe.kernel import memory, sockets, spans
+from probe.kernel import memory, sockets
 from probe.observe import replacements, sockaddr
 from probe.observe.call import Call
 from probe.observe.sockaddr import Socket
 from probe.rules.addresses import Address, parse_ip
-from probe.rules.traffic import AnswerChannel, Caller, Query, Resolver, Ticket, unpack_answer
+from probe.rules.traffic import AnswerChannel, Caller, Link, Query, Resolver, Ticket, unpack_answer
 from probe.rules.verdict import PROCEED, Verdict
 
 #: How many UDP sockets are remembered, and how many TCP connections may be open.
@@ -28,14 +28,6 @@ BATCH = 64
 #: Seconds in which a resolver goes from its `connect` to its query, on a very busy machine.
 QUERY_PATIENCE = 2.0
 _ROOM = 1 << 17
-
-
-class Link(NamedTuple):
-    """What the warden lends: its event loop, and its channel to the runner."""
-
-    watch: Callable[[int, Callable[[int], None]], None]
-    unwatch: Callable[[int], None]
-    tell: Callable[[Any, Sequence[int]], None]
 
 
 class _Asker(NamedTuple):
@@ -197,13 +189,9 @@ class Lookups:
             self._responder.sendto(data, ticket)
 
 
-def caller_of(call: Call) -> Caller:
-    return Caller(call.job.number, call.program(), spans.of(call.thread))
-
-
 def _asker(call: Call, address: Address, verdict: Verdict) -> _Asker:
     resolver = Resolver(address.host, verdict.place, verdict.allowance, verdict.error is None)
-    return _Asker(caller_of(call), resolver)
+    return _Asker(call.caller(), resolver)
 
 
 def _listening_place(call: Call, handle: Socket, resolver: Address) -> tuple[int, Ticket]:

@@ -1,12 +1,25 @@
 """Defines what the observer hands to the runner's gateway, and what it gets back."""
 
 import marshal
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
 
 from receipts.model import Place
 
 #: Where the observer delivers an answer: an address and a port, or "" and a TCP stream's number.
 Ticket = tuple[str, int]
+
+
+class Link:
+    """What the warden lends the observer: its event loop, and its channel to the runner."""
+
+    def __init__(
+        self,
+        watch: Callable[[int, Callable[[int], None]], None],
+        unwatch: Callable[[int], None],
+        tell: Callable[[Any, Sequence[int]], None],
+    ) -> None:
+        self.watch, self.unwatch, self.tell = watch, unwatch, tell
 
 
 class Caller(NamedTuple):

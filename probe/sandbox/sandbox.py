@@ -1,15 +1,14 @@
 """Gives the warden one object for a run's confinement and its observer."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
 
 from probe.kernel.seccomp import Listener
 from probe.observe.call import ObservedJob
 from probe.observe.detours import Detours
-from probe.observe.lookups import Link
 from probe.observe.observer import Observer
 from probe.rules.addresses import Permit
 from probe.rules.paths import PathRules
+from probe.rules.traffic import Link
 from probe.rules.verdict import Totals, Traces, Verdict
 from probe.sandbox.confinement import Confinement
 
@@ -55,14 +54,9 @@ class Sandbox:
         for span in spans:
             self._observer.network.granted.setdefault(span, []).append(permit)
 
-    def open_gateway(
-        self,
-        watch: Callable[[int, Callable[[int], None]], None],
-        unwatch: Callable[[int], None],
-        tell: Callable[[Any, Sequence[int]], None],
-    ) -> None:
-        """From now on, `tell` the runner of each look-up, and of each connection to a name."""
-        self._observer.network.detours = Detours(Link(watch, unwatch, tell))
+    def open_gateway(self, link: Link) -> None:
+        """From now on, tell the runner of each look-up, and of each connection to a name."""
+        self._observer.network.detours = Detours(link)
 
     def route_names(self, known: Mapping[str, str]) -> None:
         if detours := self._observer.network.detours:

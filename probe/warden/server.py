@@ -14,6 +14,7 @@ from probe.kernel import privileges
 from probe.root import layout
 from probe.rules.addresses import Permit
 from probe.rules.paths import PathRules
+from probe.rules.traffic import Link
 from probe.rules.views import Mount
 from probe.warden import canary, keeper, messages, reclaim, stopping
 from probe.warden.identity import identify
@@ -181,7 +182,7 @@ class Warden:
             return False
         if self._jobs.sandbox:
             self._jobs.sandbox.open_gate(permits)
-            self._jobs.sandbox.open_gateway(self._jobs.watch, self._jobs.unwatch, self._tell)
+            self._jobs.sandbox.open_gateway(Link(self._jobs.watch, self._jobs.unwatch, self._tell))
         return True
 
     def _erase(self) -> bool:

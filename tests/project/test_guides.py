@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from probe.egress import trust
 from probe.observe.noise import TABLE
 from receipts import claims
 from receipts.codes import WARNINGS
@@ -59,3 +60,11 @@ def test_the_readme_shows_a_real_leak(world):
     assert outcome.status == 1
     assert [line for line in shown if line != "..." and line not in printed] == []
     assert list(world.project.iterdir()) == []
+
+
+def test_the_hosts_guide_shows_its_example_and_every_variable():
+    guide = (TOP / "guides/hosts.md").read_text()
+    example = (TOP / "guides/examples/github.toml").read_text()
+    assert example[example.index("version =") :] in guide
+    trust.point_to("/root", variables := {trust.DIGEST_VARIABLE: ""})
+    assert [name for name in variables if f"`{name}`" not in guide] == []

@@ -82,6 +82,7 @@ def test_two_names_for_one_value_are_one_secret(world):
     assert (outcome.status, use_of(outcome)["secrets"]) == (0, ["key"]), outcome
 
 
+@pytest.mark.slow
 def test_a_long_or_slow_body_is_cut_off_before_its_secret(world):
     code = """
 def slowly():
@@ -100,6 +101,7 @@ assert slow["tail"].strip() == "harmless,", slow["tail"]
     assert use_of(outcome)["secrets"] == ["key"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "send",
     [
@@ -132,6 +134,7 @@ urllib.request.urlopen("http://api.test/", os.environ["OTHER"].encode())
     assert outcome.error == ("SECRET_SENT", "termination"), outcome
 
 
+@pytest.mark.slow
 def test_a_body_that_cannot_be_searched_goes_nowhere(world):
     code = """
 bomb = gzip.compress(gzip.compress(bytes(1 << 20)) * 100_000)

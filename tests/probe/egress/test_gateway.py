@@ -108,6 +108,7 @@ assert end.recv(999).startswith(b"HTTP/1.1 413")
     assert use_of(outcome) == {"mode": "to", "requests": 14, "failed": 3}
 
 
+@pytest.mark.slow
 def test_both_directions_stream_at_once(world):
     code = r"""
 import threading
@@ -219,6 +220,7 @@ UNREAD = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("case", UNREAD)
 def test_what_cannot_be_read_is_named_and_goes_nowhere(world, case):
     tables = STAND_IN + host(match="api.test:*", to=TO) + host("spy", "spy.test", to=TO)
@@ -312,6 +314,7 @@ def test_the_footprint_has_each_child_s_and_step_s_hosts(world):
     assert "2 hosts asked for" in outcome.stderr and "hosts: api.test, stats.test" in outcome.report
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["view", "copy"])
 def test_it_works_in_a_workspace(anyone, mode):
     flags = ["--workspace", "--workspace-mode", mode, "--sinkhole", "--allow", "attempt=a.test"]

@@ -232,6 +232,7 @@ assert len(set(found[:-5])) == {names.MAX_NAMES} and found[-5:] == [None] * 5
     assert counts(outcome) == {"NETWORK_DENIED": 5} and "limit of 4,096" in outcome.report, outcome
 
 
+@pytest.mark.slow
 def test_an_endless_flood_does_not_hold_off_the_time_limit(world, resolver):
     code = (
         "end = socket.socket(2, 2); end.connect((RESOLVER, 53)); wire = query('a.test').to_wire()\n"

@@ -22,7 +22,7 @@ from tests.support.plans import allow
 from tests.support.servers.api import Api
 from tests.support.witness import Witness
 
-pytestmark = [pytest.mark.confined, pytest.mark.namespace]
+pytestmark = [pytest.mark.confined, pytest.mark.slow]
 
 API = host(remote=True, secrets=["key"])
 
