@@ -199,3 +199,9 @@ def test_the_plugin_can_be_named_or_switched_off(world, words, said):
     test = "def test(genesis_probe): assert type(genesis_probe.require(['true'])) is probe.Receipt"
     world.write("test_it.py", f"import probe\n{test}")
     assert said in run_pytest(world, *words).stdout
+
+
+def test_the_sinkhole_is_a_setting(world):
+    assert probe.run_command(
+        ["true"], sinkhole=True, output=io.StringIO(), **within(world)
+    ).sinkhole
