@@ -32,6 +32,9 @@ FIRST_PROGRESS, PROGRESS = 0.5, 2.0
 def lay_out(run: Run, scope: Scope) -> Stage:
     """Raises `Halt` if the demanded mode, or any, cannot be had."""
     demanded = run.plan.workspace and run.plan.workspace.mode
+    key = [str(run.options.sign)] if run.options.sign else []
+    keys = [os.path.realpath(path) for path in (*run.binding.unreadable, *key)]
+    scope = scope.protecting(keys)
     try:
         stage = None if demanded == "copy" else _view(run, scope, bool(demanded))
         stage = stage or _copy(run, scope)
@@ -91,13 +94,8 @@ def _copy(run: Run, scope: Scope) -> Stage:
             amount = f"{done >> 20:,} of {total >> 20:,} MiB" if total else "counting its files"
             run.console.say(f"genesis-probe: copying the project: {amount}")
 
-    own = [os.path.realpath(run.ledger.files[0].parent), *_keys(run)]
-    return copy.lay_out(run.root, scope, environments(run.loaded), own, progress)
-
-
-def _keys(run: Run) -> list[str]:
-    key = [str(run.options.sign)] if run.options.sign else []
-    return [os.path.realpath(path) for path in (*run.binding.unreadable, *key)]
+    receipts = os.path.realpath(run.ledger.files[0].parent)
+    return copy.lay_out(run.root, scope, environments(run.loaded), [receipts], progress)
 
 
 def _write_patch(run: Run, changes: Changes, target: Path) -> str | None:

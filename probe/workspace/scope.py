@@ -51,6 +51,13 @@ class Scope(NamedTuple):
     def project(self) -> str:
         return self.folders[0].real
 
+    def protecting(self, paths: list[str]) -> "Scope":
+        """With these real paths protected too, so that nothing there is copied."""
+        files = {
+            n: real for n, real in self.files.items() if not any(within(real, p) for p in paths)
+        }
+        return self._replace(files=files, protected=[*self.protected, *paths])
+
 
 def find(loaded: Loaded, binding: Binding) -> Scope:
     """Raises InputError."""
@@ -78,9 +85,9 @@ def find(loaded: Loaded, binding: Binding) -> Scope:
         table.append(Folder(venv, "{share}/venv", optional=True))
     _check_kept(loaded, project)
     folders += [f for f in table if not any(within(f.real, path) for path in protected + writable)]
-    files = {n: path for n, path in files.items() if not any(within(path, p) for p in protected)}
     offline = not (plan.hosts or plan.sinkhole or any(allow.connect for allow in plan.allow))
-    return Scope(folders, files, list(dict.fromkeys(credentials)), protected, writable, offline)
+    scope = Scope(folders, files, list(dict.fromkeys(credentials)), [], writable, offline)
+    return scope.protecting(protected)
 
 
 def home_name(path: str) -> str | None:

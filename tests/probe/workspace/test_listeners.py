@@ -9,6 +9,7 @@ import pytest
 
 from tests.support import namespace
 from tests.support.container import PIDFD_GETFD, refusing
+from tests.support.plans import child, step
 from tests.support.world import eventually, is_root
 
 pytestmark = [pytest.mark.confined, pytest.mark.namespace]
@@ -94,6 +95,12 @@ server = create_server(("", 0)); server.listen()
 assert server.getsockopt(SOL_SOCKET, SO_BINDTODEVICE, 16) == b"lo\\0"
 """
     assert space.work("--strict", "--", "python3", "-c", code).status == 0
+
+
+def test_a_child_that_listens_everywhere_is_reached_and_seen_to_close(space):
+    plan = child("web", ["{python}", "-I", "-m", "http.server", "{port.web}"])
+    outcome = space.plan(plan + step(http="http://127.0.0.1:{port.web}/"), "--strict")
+    assert (outcome.status, outcome.diagnostics["listenerClosureVerified"]) == (0, True), outcome
 
 
 def test_a_listener_on_one_outer_address_stays_a_finding(space):

@@ -1,6 +1,7 @@
 """Layouts and names that users really have."""
 
 import os
+import shutil
 
 import pytest
 
@@ -58,11 +59,30 @@ def test_the_root_and_the_project_may_lie_directly_in_tmp(space):
     assert outcome.receipt["workspace"]["mode"] == space.mode
 
 
-def test_the_signing_key_stays_closed_in_the_project(space):
-    assert space.cli("receipts", "keygen", "key").status == 0
-    (key,) = (p for p in space.project.iterdir() if b"PRIVATE" in p.read_bytes())
-    outcome = space.sh(f"refused cat {key.name}; grep -rs PRIVATE $PROBE_ROOT || :", "--sign", key)
+@pytest.mark.namespace
+@pytest.mark.parametrize("place", ["project/key", "home/key", "/tmp/key"])
+def test_the_signing_key_is_never_copied(space, place):
+    assert space.cli("receipts", "keygen", "made", cwd=space.out).status == 0
+    (made,) = (file for file in space.out.iterdir() if b"PRIVATE" in file.read_bytes())
+    key = shutil.move(made, space.path / place)
+    if space.user:
+        os.chown(key, space.user, space.user)
+    flags = ["--sign", key, *["--share", key] * place.startswith("home")]
+    outcome = space.sh(f"refused cat {key}; grep -rs PRIVATE $PROBE_ROOT || :", *flags)
     assert (outcome.stdout, outcome.codes) == ("", {"PROTECTED_READ"}), outcome
+
+
+def test_a_protected_setting_is_not_copied(copy):
+    put(copy.home, {".gemrc": "plain", ".m2/.state": "plain", ".cargo/f": "plain"})
+    flags = [f"--protect=~/{name}" for name in (".gemrc", ".m2/.state", ".cargo")]
+    outcome = copy.sh("find ~ -type f ! -name .gitconfig; test ! -e ~/.cargo", *flags)
+    assert (outcome.status, outcome.stdout) == (0, ""), outcome
+
+
+def test_a_kept_file_may_lie_at_any_depth(copy):
+    code = "import os\nfor _ in range(1200): os.mkdir('deep'); os.chdir('deep')\nopen('f', 'w')"
+    outcome = copy.work("--keep", "deep", "--", "python3", "-c", code)
+    assert (outcome.status, len(outcome.receipt["kept"])) == (0, 1), outcome
 
 
 def test_a_view_that_fills_the_disk_is_still_erased(view, disk):
