@@ -1,5 +1,7 @@
 """A kept file whose name the receipt hides is known by its content and its depth."""
 
+import re
+
 import pytest
 
 from receipts import evidence
@@ -13,6 +15,7 @@ FOUND = dict.fromkeys(["cov/a", "cov/b", "cov/named", "x/y"], SAME)
 
 def test_each_is_matched_with_a_file_of_its_own():
     assert list(evidence.mismatches(KEPT, FOUND)) == []
+    assert list(evidence.mismatches(KEPT[:1], {"#1/#2": SAME})) == []
 
 
 @pytest.mark.parametrize(
@@ -28,4 +31,4 @@ def test_each_is_matched_with_a_file_of_its_own():
 def test_any_difference_is_named(gone, added, problems):
     found = {path: measure for path, measure in FOUND.items() if path != gone} | added
     said = list(evidence.mismatches(KEPT, found))
-    assert [text[: len(start)] for text, start in zip(said, problems, strict=True)] == problems
+    assert [re.split("[,:]", text)[0] for text in said] == problems

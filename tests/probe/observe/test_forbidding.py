@@ -43,6 +43,12 @@ def test_only_an_area_that_may_hold_a_forbidden_name_needs_a_full_look():
     assert [forbidding.may_concern(RULES, area) for area in areas] == [True, True, False, False]
 
 
+def test_the_innermost_area_tells_whether_a_path_is_disposable():
+    rules = PathRules("/r", areas=[Area("/p/real", disposable=False), Area("/p")])
+    paths = ["/r/a", "/p/a", "/p/real/a", "/q"]
+    assert list(map(rules.is_disposable, paths)) == [True, True, False, False]
+
+
 def exchange():
     assert syscall(316, -100, b"free", -100, b"src", 2) == 0  # renameat2, RENAME_EXCHANGE
 
