@@ -11,6 +11,7 @@ from tests.probe.secrets.test_leaks import LEAKS, PRELUDE, SECRET
 from tests.probe.workspace.space import counts, found, put, sh, steps
 from tests.support.needs import TOP
 from tests.support.plans import acting, allow, child, python, step
+from tests.support.world import eventually
 
 pytestmark = pytest.mark.confined
 
@@ -158,6 +159,15 @@ def test_the_warden_never_imports_what_a_child_wrote(view):
     outcome = view.finish(view.spawn(words))
     assert outcome.status == 0, outcome
     assert list(view.outside.iterdir()) == []
+
+
+def test_the_warden_hides_its_memory_again_in_its_namespace(view):
+    runner = view.start("run", *view.flags, "--", "sh", "-c", "touch $PROBE_ROOT/up; sleep 600")
+    eventually(lambda: list(view.tmp.glob("gp-*/up")))
+    reader = view.spawn(["cat", f"/proc/{view.warden_of(runner).pid}/environ"])
+    assert reader.communicate()[0] == b""
+    runner.terminate()
+    view.finish(runner)
 
 
 def test_a_fixture_is_not_written_through_a_shared_folder(space):

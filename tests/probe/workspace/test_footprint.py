@@ -174,6 +174,20 @@ def test_forbid_holds_where_real_writes_are_allowed(plain, folder):
     assert str(plain.path) not in plain.footprint_file.read_text()
 
 
+@pytest.mark.parametrize("folder", ["project", "home"])
+def test_of_real_writes_only_a_projects_are_in_the_footprint(plain, folder):
+    for top in (here := plain.path / folder, plain.outside):
+        (top / "out").mkdir()
+    flags = ["--allow-write", "out", "--allow-write", plain.outside]
+    plain.sh("touch out/a ../outside/a", *flags, cwd=here, changes=[folder, "outside"])
+    assert plain.changed() == ({"./out/a": "created"} if folder == "project" else {})
+
+
+def test_an_allowance_of_another_kind_does_not_close_its_path(space):
+    outcome = space.sh("touch a", "--forbid", "~", "--allow", "attempt=a")
+    assert (outcome.status, space.changed()) == (0, {"./a": "created"}), outcome
+
+
 def test_a_change_allowance_is_narrow(plain):
     scripts = {"allowed": "mkdir -p ~/.app/logs; touch ~/.app/logs/a", "other": "touch ~/.app/c"}
     scripts["above"] = "chmod 700 ~/.app"

@@ -84,6 +84,7 @@ def test_it_stays_a_finding_where_it_cannot_be_kept(plain, code, with_workspace)
     options = {"preexec_fn": refusing(PIDFD_GETFD)} if with_workspace else {}
     command = ["python3", "-I", "-S", "-c", f"import socket; {code}"]
     outcome = plain.work(*["--workspace"] * with_workspace, "--", *command, **options)
+    assert outcome.status == 1, outcome
     first = outcome.receipt["findings"][0]
     assert (first["code"], first["place"]) == ("NETWORK_DENIED", "wildcard"), outcome
 

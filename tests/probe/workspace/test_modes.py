@@ -1,6 +1,7 @@
 """Choosing a mode, and refusing what cannot be a workspace."""
 
 import os
+import sys
 
 import orjson
 import pytest
@@ -35,6 +36,7 @@ def test_the_best_mode_is_a_view(plain):
 
 OBSTACLES = {
     "refuses a user namespace": like_docker,
+    "a user namespace with mounts": refusing(container.UNSHARE, action=container.KILL),
     "lacks the extended attributes": refusing(container.SETXATTR),
     "cannot hold a view": refusing(container.MKNODAT),
 }
@@ -105,6 +107,7 @@ def test_an_allowance_for_the_real_tmp_is_honoured(plain):
         ("--share ~/.m2 --protect ~/.m2", "it is protected"),
         ("--share ~/.m2 --allow-write ~/.m2", "drop one of the two"),
         ("--share ../outside/f", "only a folder"),
+        ("--share ~/pipe", "only a folder"),
         ("--share=", "empty path"),
         ("--keep=", "empty path"),
         ("--keep a.xml", "needs --workspace"),
@@ -117,6 +120,7 @@ def test_a_refusal_comes_before_anything_starts(world, monkeypatch, capsys, word
     from probe.cli import main
 
     put(world.path, {"home/.npmrc": "", "home/.m2/settings.xml": "<server>", "outside/f": ""})
+    os.mkfifo(world.home / "pipe")
     words, _, folder = words.partition(" @")
     monkeypatch.setattr(os, "environ", world.env)
     monkeypatch.chdir(os.path.expanduser(folder) or world.project)
@@ -124,6 +128,24 @@ def test_a_refusal_comes_before_anything_starts(world, monkeypatch, capsys, word
     monkeypatch.setattr("probe.warden.lease.Lease.take", lambda *_: pytest.fail("it started"))
     assert main(["run", *words.split(), "--", "true"]) == 2
     assert complaint in capsys.readouterr().err
+
+
+def test_a_workspace_that_cannot_be_laid_out_blocks(copy):
+    put(copy.home, {".toolrc": ""})
+    (copy.home / ".toolrc").chmod(0)
+    outcome = copy.run("run", *copy.flags, "--share", "~/.toolrc", "--", "true")
+    assert (outcome.status, "could not be laid out" in outcome.stderr) == (3, True), outcome
+
+
+@pytest.mark.namespace
+def test_views_that_fail_after_their_trial_block_the_run(view):
+    put(view.home, {".npmrc": ""})  # Its cover is a read-only mount.
+    code = "import sys; from probe import cli; from probe.sandbox import views\n"
+    code += "views.obstacle = lambda _: None; sys.exit(cli.main())"
+    words = [sys.executable, "-c", code, "run", *view.flags, "--", "touch", "a"]
+    outcome = view.finish(view.spawn(words, preexec_fn=refusing(container.MOUNT_SETATTR)))
+    assert (outcome.status, "could not be mounted" in outcome.stderr) == (3, True), outcome
+    assert view.roots() == list(view.project.iterdir()) == []
 
 
 def test_check_refuses_a_project_that_is_no_folder(world):

@@ -76,6 +76,12 @@ def test_a_project_under_tmp_and_its_neighbours(space):
 
 
 @pytest.mark.namespace
+def test_the_kernel_itself_closes_the_neighbours_in_tmp(view):
+    view.move_to("/tmp")
+    assert view.sh("test -w .; test ! -w ../outside").status == 0
+
+
+@pytest.mark.namespace
 def test_a_view_has_a_private_tmp_with_what_the_command_names(view):
     files = {"other": "", "input": "a", "data/f": "b", "link": "-> input", "large": ""}
     put("/tmp", files)
