@@ -307,7 +307,7 @@ def _url(name: str, source: _Source, holder: _File) -> str:
         return f"git+{source.git.removeprefix('git+')}{f'@{revision}' * bool(revision)}{part}"
     if source.url:
         return source.url + part
-    if source.path and (path := holder.path.parent / source.path).is_file():
+    if (path := holder.path.parent / source.path).is_file():
         return path.resolve().as_uri()
     raise FetchFailed(
         shown(f"{holder.path} takes `{name}` from a source that is not supported; ")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from probe.fetch import cache, tools
+from probe.fetch import cache, store, tools
 from probe.fetch.cache import FetchFailed
 from tests.support.needs import TOP
 
@@ -61,6 +61,17 @@ def test_a_changed_install_is_not_found_and_is_replaced(user, damage):
     damage(Path(user.fetch(EMPTY, allow_scripts=True).folder))
     assert user.find(EMPTY) is None
     assert user.fetch(EMPTY) == user.find(EMPTY)
+
+
+def test_an_install_whose_python_is_gone_is_not_found(tmp_path):
+    (tmp_path / "install").mkdir()
+    (tmp_path / "python").mkdir()
+    (tmp_path / "install/link").symlink_to(tmp_path / "python")
+    before = store.fingerprint(tmp_path / "install")
+    (tmp_path / "python/new").touch()
+    assert store.fingerprint(tmp_path / "install") == before
+    (tmp_path / "python").rename(tmp_path / "gone")
+    assert store.fingerprint(tmp_path / "install") != before
 
 
 def test_find_starts_nothing_and_writes_nothing(user, monkeypatch):
@@ -116,6 +127,13 @@ def test_a_failure_shows_the_last_lines_safely(user, allow_scripts):
     lines = str(failed.value).splitlines()
     assert lines[0] == "cannot fetch a: uv failed:" and len(lines) == 1 + tools.LAST_LINES
     assert "  at http://r.test/a \\x1b[2J" in lines
+
+
+def test_no_cure_is_tried_that_the_user_has_ruled_out(user):
+    fake_uv(user, "exit('requires Python >=3.99, and building from source is disabled')")
+    with pytest.raises(FetchFailed) as failed:
+        user.fetch("uvx --python 3 a", allow_scripts=True)
+    assert "--allow-scripts" not in str(failed.value) and "newer Python" not in str(failed.value)
 
 
 def test_a_tool_that_hangs_is_ended(user, monkeypatch):

@@ -71,6 +71,11 @@ def test_what_cannot_be_fetched_is_refused_without_its_values(command, reason):
     assert reason in str(refused.value) and "hidden" not in str(refused.value)
 
 
+def test_an_empty_word_is_nothing_to_run():
+    with pytest.raises(Unsupported, match="nothing to run"):
+        parse(["uv", "run", ""], "/p")
+
+
 def test_a_launch_shows_no_secret_or_control_character():
     assert read("uvx --from git+http://u:hidden@r.test/a?t=hidden a").label == "git+http://r.test/a"
     assert read("npx a\x1b[2J").label == "a\\x1b[2J"

@@ -110,9 +110,18 @@ def test_a_failure_gives_the_words_of_npm(user):
         user.fetch("npx absent")
 
 
+def test_an_npm_that_is_too_old_is_named(user):
+    (user.bin / "npm").unlink()
+    (user.bin / "npm").write_text('#!/bin/sh\necho {} > "${2#--prefix=}/package-lock.json"\n')
+    (user.bin / "npm").chmod(0o755)
+    with pytest.raises(FetchFailed, match="npm 7 or later"):
+        user.fetch("npx a")
+
+
 def test_a_package_in_the_project_needs_no_fetch(user, registry):
     user.write(installed("@s/a", "1.2.0", bin={"a": "a.sh", "other": "b.sh"}))
-    link(user, "a", "@s/a/a.sh")
+    user.write({"node_modules/@s/a/dist/package.json": '{"type": "module"}'})
+    link(user, "a", "@s/a/dist/a.sh")
     for words in ("@s/a", "--no @s/a@^1", "-p @s/a@1.2.0 a", "a"):
         assert user.fetch(f"npx {words}").packages[0].name == "@s/a"
         assert user.output(f"npx {words}") == "own"

@@ -143,6 +143,8 @@ def test_dependencies_can_be_in_a_file(user):
         (project("p", "a", more='[tool.uv.sources.a]\nindex = "i"'), "s", "takes `a` from"),
         (project("p", "--no-binary=a"), "s", "not from a registry"),
         (project("p", more='requires-python = ">=3.99"'), "s", "needs Python >=3.99"),
+        (project("p", "a", more='[tool.uv.sources.a]\npath = "absent"'), "s", "takes `a` from"),
+        (project("p", "a", more='[tool.uv.sources.a]\npath = "r.txt"'), "s", "`a[] @ file:///"),
         ("", "--extra x s", "no extra named `x`"),
         ("", "--group x s", "no dependency group named `x`"),
         ("", "--directory absent s", "absent does not exist"),

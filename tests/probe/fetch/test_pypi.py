@@ -1,12 +1,12 @@
 import os
 import shutil
 import sys
-import sysconfig
 from pathlib import Path
 
 import pytest
 
 from probe.fetch.cache import FetchFailed
+from probe.fetch.pypi import PyPI
 from tests.probe.fetch.rig import wheel
 
 
@@ -40,18 +40,17 @@ def test_uv_and_pip_give_one_digest(user, registry, uv, pip):
     assert user.output("pipx run --spec a==1.0 extra") == "1"
 
 
-def test_a_digest_covers_what_is_the_same_on_every_platform(user, uv):
-    def digest(tag, files):
-        name, data = wheel("a", "1.0", files, tag=tag)
-        path = user.project / str(len(user.said)) / name
-        path.parent.mkdir()
-        path.write_bytes(data)
-        return user.fetch(f"uvx {path}", allow_scripts=True).packages[0].sha256
+def test_a_file_is_read_again_at_each_fetch(user, uv):
+    for text in ("first", "second"):
+        name, data = wheel("a", "1.0", {"a.py": f"def main(): print({text!r})"})
+        (user.project / name).write_bytes(data)
+        assert user.fetch(f"uvx {name}", allow_scripts=True).packages[0].name == "a"
+        assert user.output(f"uvx {name}") == text
 
-    pure, native = "py3-none-any", f"py3-none-{sysconfig.get_platform().replace('-', '_')}"
-    changes = [{}, {"data.txt": "1"}, {"a-1.0.data/scripts/s": "1"}]
-    assert len({digest(pure, files) for files in changes}) == 3
-    assert digest(native, {"a.so": "1"}) == digest(native, {}) != digest(native, {"b.py": ""})
+
+@pytest.mark.parametrize(("pin", "exact"), [("==1.0", True), ("==1.*", False), (">=1", False)])
+def test_only_one_version_is_exact(user, pin, exact):
+    assert PyPI(user.launch(f"uvx --with b{pin} a@1")).exact is exact
 
 
 @pytest.mark.parametrize("by_url", [False, True])
