@@ -58,7 +58,7 @@ class GuardedRelay(Relay):
         #: An HTTP/1.0 client knows no chunks, and reads until the connection closes.
         self._chunked = request.version == b"1.1"
         self._custody, self._scanner = custody, custody.withholding()
-        self._decoder: Decoder | None = None
+        self._decoder, self._has_body = Decoder([]), False
 
     def feed(self, data: bytes) -> Iterator[bytes]:
         self._reader.feed(data)
@@ -66,17 +66,17 @@ class GuardedRelay(Relay):
             self._take(event := self._reader.events.popleft())
             if event is self.head:
                 yield self._reworded(event)
-            elif isinstance(event, bytes) and self._decoder:
+            elif isinstance(event, bytes):
                 for text in self._decoder.decode(event):
                     yield self._framed(self._scanner.feed(text))
-            elif self.done and self._decoder:
+            elif self._has_body:
                 yield self._last_chunks()
 
     def at_end(self) -> bytes:
         """A body with no stated length ends like this. Any other has been cut short."""
         head = self.head
         framed = not head or head.is_chunked or head.tokens(b"content-length")
-        return b"" if framed or not self._decoder else self._last_chunks()
+        return b"" if framed else self._last_chunks()
 
     def _last_chunks(self) -> bytes:
         return self._framed(self._scanner.flush()) + http1.LAST_CHUNK * self._chunked
@@ -88,7 +88,7 @@ class GuardedRelay(Relay):
         withhold = self._custody.withhold
         headers = [(withhold(name), withhold(value)) for name, value in head.headers]
         if self._method != b"HEAD" and head.word not in (b"101", b"204", b"304"):
-            self._decoder = Decoder(head.codings)
+            self._decoder, self._has_body = Decoder(head.codings), True
             headers = [(name, value) for name, value in headers if name.lower() not in _REFRAMED]
             headers += [(b"transfer-encoding", b"chunked")] * self._chunked
         return http1.answer_head(int(head.word), headers)

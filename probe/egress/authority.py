@@ -13,6 +13,7 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
@@ -104,8 +105,8 @@ class Authority:
             context.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
         return context
 
-    def _hello(self, end: ssl.SSLSocket | ssl.SSLObject, name: str | None, _: object) -> None:
-        if name and isinstance(end, ssl.SSLSocket):
+    def _hello(self, end: Any, name: str | None, _: object) -> None:
+        if name:
             self._on_hello(end, name)
 
     def _sign(

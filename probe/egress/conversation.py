@@ -82,7 +82,7 @@ class Conversation:
         if head.tokens(b"expect") == [b"100-continue"]:
             self.client.stream.write(http1.answer_head(100, []))
         trouble, passes_on_close = "", False
-        if self._service.dial and not inspection.stopped:
+        if self._service.dial:
             custody = self._service.destination.custody
             relay = GuardedRelay(head, custody) if custody else Relay(head.word)
             earlier = self._upstream
@@ -174,7 +174,8 @@ class Conversation:
             head, inspection, "stopped" if inspection.stopped else relay.head.word.decode()
         )
         if relay.upgraded is not None:
-            if self._upstream and self.client.requests.upgraded is not None:
+            if self.client.requests.upgraded is not None:
+                assert self._upstream is not None
                 self._carry_websocket(self._upstream, relay.upgraded)
             return False
         return relay.reusable and head.keep_alive and not head.is_websocket

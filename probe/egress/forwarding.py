@@ -49,7 +49,9 @@ class Client:
             events.popleft()
         if pieces:
             inspection.add(b"".join(pieces))
-        if events and not inspection.ended and isinstance(end := events.popleft(), End):
+        if events and not inspection.ended:
+            end = events.popleft()
+            assert isinstance(end, End)
             inspection.end(end.trailers)
 
 
@@ -110,22 +112,20 @@ def forward(
         if upstream:
             wanted[upstream] = 0 if client.stream.unsent else READ
         ready = streams.wait(wanted, ending, inspection.due if listens else None)
-        if upstream and wanted[upstream] and upstream.descriptor in ready:
+        if upstream and ready.get(upstream.descriptor, 0) & ~streams.WRITE:
             if (data := upstream.read()) == b"":
                 client.stream.write(relay.at_end())
                 return
             for piece in relay.feed(data) if data else ():
-                if len(client.stream.unsent) > streams.MAX_READ:
-                    streams.flush(client.stream, ending)
+                streams.flush(client.stream, ending)  # A packed answer can give many pieces.
                 client.stream.write(piece)
         if not ready.get(client.stream.descriptor, 0) & ~streams.WRITE:
             continue
         if listens:
             client.receive()
-        elif all_sent and upstream:
-            # A child that hangs up must not leave a paid stream running. Without TLS it may
-            # have closed one direction only, so the upstream is told just that.
-            if upstream.is_secure:
-                return
+        else:
+            # A child that hangs up must not leave a paid stream running. It may have closed one
+            # direction only, so the upstream is told just that.
+            assert upstream is not None
             upstream.finish_writing()
             hung_up = True

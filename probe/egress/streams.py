@@ -33,10 +33,6 @@ class Stream:
         #: The other side takes nothing more.
         self.broken = False
 
-    @property
-    def is_secure(self) -> bool:
-        return isinstance(self.socket, ssl.SSLSocket)
-
     def read(self) -> bytes | None:
         """What has arrived. None if nothing has yet, and empty at the end."""
         data = b""

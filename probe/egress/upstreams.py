@@ -16,7 +16,7 @@ from probe.plan.model import Plan
 from probe.plan.rules import ports_in
 from probe.rules.addresses import Permit
 from probe.runtime.faults import Halt
-from probe.runtime.open_gate import OpenGate, address_of
+from probe.runtime.open_gate import OpenGate
 
 #: Seconds for each step of connecting. An answer may take as long as the child will wait.
 CONNECT_SECONDS = 30.0
@@ -56,8 +56,8 @@ class Upstreams:
                 objection = self._gate.objection(url, child)
             except Halt:
                 objection = f"{child} has no port"
-            if not objection and (address := address_of(url)):
-                return _connect([address[0]], address[1])
+            if not objection:
+                return _connect([str(urlsplit(url).hostname)], self._gate.ports[child])
             if waited_enough:
                 raise Unreachable(f"the stand-in was not there: {objection}")
             self._ready.wait(_POLL)

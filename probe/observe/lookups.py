@@ -49,7 +49,7 @@ class Lookups:
         """`names` gets each address that an answer gives out, with its name."""
         self._link, self._names = link, names
         self._askers: dict[Ticket, _Asker] = {}
-        self._streams: dict[int, socket.socket] = {}
+        self._streams: dict[int, tuple[socket.socket, Callable[[int], None]]] = {}
         self._stream_count = 0
         self._silent: dict[Ticket, _Silent] = {}
         #: By a socket's inode, the address from which it expects answers, as its program wrote it.
@@ -80,8 +80,8 @@ class Lookups:
         end.setblocking(False)
         self._stream_count += 1
         ticket = ("", self._stream_count)
-        self._streams[self._stream_count] = end
         read = partial(self._read_stream, ticket, _asker(call, address, verdict), bytearray())
+        self._streams[self._stream_count] = end, read
         self._link.watch(end.fileno(), read)
         return ticket
 
@@ -111,10 +111,9 @@ class Lookups:
         if raw := self.sources.get(handle.inode):
             place, length_place = sockaddr.source_buffer(call)
             (room,) = struct.unpack("i", call.read(length_place, 4))
-            if place and room > 0:
-                call.job.listener.confirm(call.cookie)
-                memory.write(call.thread, place, raw[:room])
-                memory.write(call.thread, length_place, bytes(4))
+            call.job.listener.confirm(call.cookie)
+            memory.write(call.thread, place, raw[: max(room, 0)])
+            memory.write(call.thread, length_place, bytes(4))
         return PROCEED
 
     def flush(self, has_ended: Callable[[int], bool]) -> None:
@@ -122,15 +121,12 @@ class Lookups:
         for _ in range(MAX_SOCKETS // BATCH):
             if not self._read_datagrams():
                 break
+        for _, read in list(self._streams.values()):
+            read(0)
         for ticket, (job, deadline, report) in list(self._silent.items()):
-            if (has_ended(job) or deadline < time.monotonic()) and not self._has_unread(ticket):
+            if has_ended(job) or deadline < time.monotonic():
                 del self._silent[ticket]
                 report()
-
-    def _has_unread(self, ticket: Ticket) -> bool:
-        with suppress(OSError, KeyError):
-            return not ticket[0] and len(self._streams[ticket[1]].recv(3, socket.MSG_PEEK)) == 3
-        return False
 
     def _ask(self, asker: _Asker, ticket: Ticket, data: bytes) -> None:
         self._silent.pop(ticket, None)
@@ -152,9 +148,13 @@ class Lookups:
 
     def _read_stream(self, ticket: Ticket, asker: _Asker, held: bytearray, _: int) -> None:
         """Each message comes after its length, in two bytes (RFC 1035, section 4.2.2)."""
-        end, data = self._streams[ticket[1]], b""
-        with suppress(OSError):
+        end = self._streams[ticket[1]][0]
+        try:
             data = end.recv(memory.PAGE)
+        except BlockingIOError:
+            return
+        except OSError:
+            data = b""
         held += data
         while len(held) >= (size := 2 + int.from_bytes(held[:2], "big")):
             self._ask(asker, ticket, bytes(held[2:size]))
@@ -163,7 +163,7 @@ class Lookups:
             if held:
                 self._ask(asker, ticket, bytes(held))
             self._link.unwatch(end.fileno())
-            self._streams.pop(ticket[1]).close()
+            self._streams.pop(ticket[1])[0].close()
 
     def _deliver_answers(self) -> None:
         for _ in range(MAX_SOCKETS):
@@ -181,7 +181,7 @@ class Lookups:
 
     def _deliver(self, ticket: Ticket, data: bytes) -> None:
         if not ticket[0]:
-            self._streams[ticket[1]].send(len(data).to_bytes(2, "big") + data)
+            self._streams[ticket[1]][0].send(len(data).to_bytes(2, "big") + data)
         elif ":" in ticket[0]:
             with socket.socket(socket.AF_INET6, socket.SOCK_DGRAM) as sender:
                 sender.sendto(data, ticket)

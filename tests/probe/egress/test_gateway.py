@@ -1,7 +1,9 @@
 """Canned replies, a child that stands in, the sinkhole, and the run's CA."""
 
 import json
+import resource
 import sys
+from functools import partial
 
 import pytest
 
@@ -189,6 +191,9 @@ for name in set({trust.BUNDLE_VARIABLES!r}) - {{"AWS_CA_BUNDLE"}}:
     assert own in bundle and bundle.count(b"BEGIN CERTIFICATE") > 50
 assert os.environ["AWS_CA_BUNDLE"] == "mine" and os.environ["JAVA_TOOL_OPTIONS"].endswith('" -Da=b')
 assert ask().status == 200
+nameless = ssl.create_default_context(cafile=os.environ["NODE_EXTRA_CA_CERTS"])
+nameless.check_hostname = False
+assert nameless.wrap_socket(raw(port=443)).getpeercert()["subjectAltName"] == (("DNS", "api.test"),)
 files = [path for path in Path(os.environ["PROBE_ROOT"]).rglob("*") if path.is_file()]
 assert len(files) == 3 and not any(b"PRIVATE" in path.read_bytes() for path in files)
 """
@@ -320,3 +325,25 @@ def test_it_works_in_a_workspace(anyone, mode):
     flags = ["--workspace", "--workspace-mode", mode, "--sinkhole", "--allow", "attempt=a.test"]
     outcome = anyone.run("run", "--strict", *flags, "--", "curl", "-sS", "https://a.test/")
     assert outcome.status == 0 and "a.test:443 GET / -> 503" in outcome.report, outcome
+
+
+@pytest.mark.parametrize("library", ["dns", "brotli"])
+def test_a_fault_of_the_gateway_is_never_a_success(world, library):
+    """The first library is used on the main thread, and the second on a connection's."""
+    (world.outside / f"{library}.py").write_text("raise ImportError")
+    code = "raises(OSError, lambda: ask('/', b'?', {'Content-Encoding': 'br'}))"
+    env = {"PYTHONPATH": str(world.outside)}
+    plan = SECRETS + host(replies=[{}]) + script(code, env={"RES_OPTIONS": "timeout:1 attempts:1"})
+    assert world.run_plan(plan, env=ENV | env).codes == {"UNEXPECTED_FAILURE"}
+
+
+def test_a_connection_that_the_runner_has_no_descriptor_for_blocks_the_run(world):
+    code = """
+import resource
+resource.setrlimit(resource.RLIMIT_NOFILE, (200, 200))
+address = socket.gethostbyname("api.test")
+kept = [raw(address) for _ in range(100)]
+"""
+    few = partial(resource.setrlimit, resource.RLIMIT_NOFILE, (64, 200))
+    outcome = world.run_plan(host(replies=[]) + script(code), preexec_fn=few)
+    assert outcome.status == 3 and "ulimit -n" in outcome.stderr, outcome

@@ -8,6 +8,7 @@ import dns.message
 import pytest
 
 from probe.egress import names, system_names
+from probe.observe import lookups
 from tests.probe.egress.rig import (
     ENV,
     GIVEN,
@@ -21,7 +22,7 @@ from tests.probe.egress.rig import (
     use_of,
 )
 from tests.support.namespace import REMOTE
-from tests.support.plans import acting, allow, child
+from tests.support.plans import acting, allow, child, python
 from tests.support.witness import Witness
 
 pytestmark = [pytest.mark.confined, pytest.mark.namespace]
@@ -118,7 +119,8 @@ assert raises(socket.herror, lambda: socket.gethostbyaddr(first))
         "raw(RESOLVER, 53).sendall(b'GET / HTTP/1.1')",
         "end = socket.socket(2, 2); end.connect((RESOLVER, 53)); end.send(b'no query')",
         "socket.socket(2, 2).sendto(b'no query, though long enough', (RESOLVER, 53))",
-        "held = [raises(OSError, lambda: kept.append(raw(RESOLVER, 53))) for _ in range(70)]\n"
+        "assert raises(PermissionError, lambda: socket.socket().sendto(b'?', (RESOLVER, 53)))",
+        "for _ in range(70): raises(PermissionError, lambda: kept.append(raw(RESOLVER, 53)))\n"
         "assert len(kept) == 64",
     ],
 )
@@ -126,6 +128,30 @@ def test_another_use_of_port_53_is_a_finding_by_its_address(world, resolver, use
     outcome = world.run_plan(host(replies=[]) + script(f"{QUERY}kept = []\n{use}"))
     assert (outcome.codes, resolver.asked) == ({"NETWORK_DENIED"}, []), outcome
     assert f"on {REMOTE}:53" in outcome.report
+
+
+def test_a_silent_socket_is_reported_in_its_step_though_its_child_runs_on(world, resolver):
+    code = f"end = socket.socket(2, 2); end.connect(({REMOTE!r}, 53)); print('up', flush=True)"
+    app = child("app", python(f"{PRELUDE}{code}; time.sleep(600)"), ready={"log": "up"})
+    outcome = world.run_plan(app + script(f"time.sleep({lookups.QUERY_PATIENCE})"))
+    assert outcome.codes == {"NETWORK_DENIED"} and outcome.error[1] != "termination", outcome
+
+
+def test_the_run_s_own_resolver_and_an_excused_one_work_beside_tables(world, resolver):
+    code = """
+own = socket.socket(2, 2); own.bind(("127.0.0.1", 53)); own.settimeout(5)
+socket.socket(2, 2).sendto(b"mine", ("127.0.0.1", 53))
+assert own.recv(9) == b"mine" and address(dns.query.tcp(query("api.test"), RESOLVER, 30))
+"""
+    outcome = world.run_plan(host(replies=[]) + script(QUERY + code) + allow(attempt="*:53"))
+    assert outcome.status == 0, outcome
+
+
+def test_the_name_of_an_address_that_the_run_did_not_give_out_is_a_look_up(world, resolver):
+    code = "resolves('api.test'); resolves('1.0.18.198.evil.test')\n"
+    code += "raises(socket.herror, lambda: socket.gethostbyaddr('198.18.0.77'))"
+    outcome = world.run_plan(host(replies=[]) + script(code))
+    assert counts(outcome) == {"NETWORK_DENIED": 2}, outcome
 
 
 def test_a_query_is_named_though_its_sender_is_gone_at_once(world, resolver):
@@ -173,6 +199,7 @@ assert raises(PermissionError, lambda: raw("198.18.7.7", 443))
     assert use_of(outcome) == {"mode": "replies", "requests": 1}
     assert "called connect on api.test:8443" in outcome.report
     assert "called send on api.test:443" in outcome.report
+    assert "1 x A datagram `connect` off loopback" in outcome.report
 
 
 def test_a_secret_in_a_name_is_found_in_any_case_and_across_labels(world, resolver):

@@ -176,6 +176,9 @@ class Proxy:
                 if "denied.test" in self.heads[-1]:
                     end.sendall(b"HTTP/1.1 403 Forbidden\r\n\r\n")
                     continue
+                if "mute.test" in self.heads[-1]:
+                    end.close()
+                    continue
                 far = socket.create_connection(self._leads_to)
                 end.sendall(b"HTTP/1.1 200 OK\r\n\r\n")
                 for pair in ((end, far), (far, end)):
@@ -194,16 +197,32 @@ def test_the_operator_s_proxy_is_honoured(world, resolver, serve):
     code = """
 assert "HTTPS_PROXY" not in os.environ and ask().status == ask(host="near.test").status == 200
 assert ask(host="denied.test").status == ask(host="local.test").status == 502
+assert ask(host="mute.test").status == 502
 """
     env = {"HTTPS_PROXY": f"http://me:p%40ss@{proxy.address}", "NO_PROXY": "x.test, near.test"}
     with proxy.listener:
         outcome = remotely(world, code, host(match="*.test", remote=True), env)
     assert (counts(outcome), len(behind.seen), len(direct.seen)) == ({"NETWORK_DENIED": 1}, 1, 1)
-    assert [head.split()[1] for head in proxy.heads] == ["api.test:443", "denied.test:443"]
+    assert "proxy gave no answer" in outcome.report
+    assert [head.split()[1] for head in proxy.heads] == [
+        "api.test:443",
+        "denied.test:443",
+        "mute.test:443",
+    ]
     assert "Basic bWU6cEBzcw==" in proxy.heads[0] and "proxy answered 403" in outcome.report
 
 
-def test_a_proxy_that_cannot_be_used_is_not_bypassed(world, serve):
+@pytest.mark.parametrize("url", ["socks5://p.test", "http://:3128", "p.test:0", "p.test:x"])
+def test_a_proxy_that_cannot_be_used_is_not_bypassed(world, serve, url):
     server = serve()
-    outcome = remotely(world, "assert ask().status == 502", env={"https_proxy": "socks5://p.test"})
+    outcome = remotely(world, "assert ask().status == 502", env={"https_proxy": url})
     assert (outcome.status, server.connections) == (0, 0), outcome
+    assert "must be given as http://HOST:PORT" in outcome.report
+
+
+def test_a_host_that_speaks_no_tls_gets_nothing(world, serve):
+    server = serve(by=None)
+    outcome = remotely(world, "assert ask('/', KEY).status == 502")
+    assert (outcome.status, server.seen) == (0, []) and "handshake failed" in outcome.report, (
+        outcome
+    )

@@ -69,7 +69,7 @@ def test_a_pattern_covers_exactly_the_names_that_end_in_its_labels(seed):
     [
         *("", "*", "*.", "*.*.test", "a*.test", "a..test", "localhost", "10.0.0.1", "10.0.0"),
         *("[::1]:80", "/run/a.sock", "@name", "https://a.test", "a.test/v1", "a.test:", "a.test:0"),
-        *("a.test:65536", "a.test:\u0668", "\u2603.test", ".".join(["a" * 60] * 5)),
+        *("a.test:65536", "a.test:+80", "a.test:\u0668", "\u2603.test", ".".join(["a" * 60] * 5)),
     ],
 )
 def test_what_is_no_pattern(text):
@@ -141,6 +141,8 @@ WRONG = [
     (host(match="https://api.test/", replies=[]), "`match` takes a host name"),
     (host(match="{root}", replies=[]), "`match` cannot use {root}"),
     (host(replies=[]) + host("b", "API.test.:443", replies=[]), "as [hosts.api] does"),
+    (host(replies=[]) + host("b", "api.test:*", replies=[]), "api.test, as [hosts.api]"),
+    (host("b", "api.test:*", replies=[]) + host(replies=[]), "as [hosts.b] does"),
     (host(replies=[], secrets=["kye"]), "the nearest is `key`"),
     (host(replies=[], custody="kye"), "`custody` names 'kye'"),
     (host(replies=[], placeholder_prefix="a"), "needs `custody`"),
