@@ -86,7 +86,7 @@ assert len(ask("/large?20", on=on).data) == 20 << 20
 last = json.loads(ask("/a", iter([b"x" * 3_000_000] * 3), on=on).data)
 assert (last["size"], last["peer"]) == (9_000_000, first["peer"])
 assert ask("/once", on=on).data == b"bye"
-seen()
+while not seen(host="spy.test")[-1]["whole"]: time.sleep(0.01)
 assert ask("/small", on=on).data == b"ok"
 assert ask("/garbage").status == ask("/drop").status == 502
 assert raises(http.client.RemoteDisconnected, lambda: ask("/drop", on=on))
@@ -105,9 +105,10 @@ end = raw()
 end.sendall(b"POST /early HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n1\r\nx\r\n")
 assert end.recv(999).startswith(b"HTTP/1.1 413")
 """
-    outcome = anyone.run_plan(STAND_IN + host(to=f"{TO}/base/") + script(code), "--strict")
+    tables = STAND_IN + host(to=f"{TO}/base/") + host("spy", "spy.test", to=TO)
+    outcome = anyone.run_plan(tables + script(code), "--strict")
     assert outcome.status == 0, outcome
-    assert use_of(outcome) == {"mode": "to", "requests": 14, "failed": 3}
+    assert use_of(outcome) == {"mode": "to", "requests": 13, "failed": 3}
 
 
 @pytest.mark.slow
@@ -343,6 +344,7 @@ import resource
 resource.setrlimit(resource.RLIMIT_NOFILE, (200, 200))
 address = socket.gethostbyname("api.test")
 kept = [raw(address) for _ in range(100)]
+kept[-1].recv(1)
 """
     few = partial(resource.setrlimit, resource.RLIMIT_NOFILE, (64, 200))
     outcome = world.run_plan(host(replies=[]) + script(code), preexec_fn=few)

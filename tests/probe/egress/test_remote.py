@@ -108,10 +108,19 @@ while not seen()[0]["whole"]: time.sleep(0.01)
 
 
 def test_a_stalled_handshake_holds_up_no_ending(world, authority):
-    with Witness((REMOTE, 443)) as silent:
-        plan = SECRETS + API + script("ask()", timeout=3)
-        outcome = world.run_plan(plan, "--allow-remote", env=ENV)
-        assert (outcome.codes, silent.count) == ({"STEP_FAILED"}, 1), outcome
+    reached = world.outside / "reached"
+    code = "on = connection(); on.request('GET', '/')\n"
+    code += f"while not os.path.exists({str(reached)!r}): time.sleep(0.01)"
+    plan = world.write("p.toml", f'version = 1\nname = "t"\n{SECRETS}{API}{script(code)}')
+    with socket.create_server((REMOTE, 443)) as silent:
+        silent.settimeout(60)
+        runner = world.start("run", plan, "--allow-remote", env=ENV)
+        with silent.accept()[0]:
+            reached.touch()
+            outcome = world.finish(runner)
+    assert outcome.status == 0 and "ended before the upstream was reached" in outcome.report, (
+        outcome
+    )
     assert use_of(outcome) == {"mode": "remote", "requests": 1, "failed": 1}
     assert "warnings" not in outcome.receipt
 

@@ -4,6 +4,7 @@ import base64
 import gzip
 import hashlib
 import json
+import socket
 import sys
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -108,6 +109,9 @@ class Handler(BaseHTTPRequestHandler):
     def get_once(self, _):
         """It closes the connection, and does not say that it will."""
         self.answer(b"bye")
+        self.wfile.flush()
+        self.connection.shutdown(socket.SHUT_WR)
+        self.note["whole"] = True
         self.close_connection = True
 
     def get_drop(self, _):
