@@ -85,8 +85,8 @@ def _outputs(config: pytest.Config) -> Iterator[tuple[str, str]]:
         named = given.get("cov_config")
         settings = coverage.Coverage(config_file=named if named != ".coveragerc" else True).config
         yield settings.data_file, "COVERAGE_FILE"
-        defaults = {"html": settings.html_dir, "xml": settings.xml_output}
-        defaults |= {"json": settings.json_output, "lcov": settings.lcov_output}
+        defaults = {kind: getattr(settings, f"{kind}_output") for kind in ("xml", "json", "lcov")}
+        defaults["html"] = settings.html_dir
         for kind, path in (given.get("cov_report") or {}).items():
             if kind in defaults or (path and kind.startswith("markdown")):
                 yield path or defaults[kind], f"--cov-report={kind}:"

@@ -108,7 +108,8 @@ def _pattern(run: Run, allow: Allow) -> str:
 
 def _is_change(fault: Fault, pattern: str) -> bool:
     """The folders above an allowed path have to be made too."""
-    return fits(fault.target, pattern) or pattern.startswith(f"{fault.target}/")
+    above = bool(fault.target) and pattern.startswith(f"{fault.target}/")
+    return above or fits(fault.target, pattern)
 
 
 def _is_attempt(fault: Fault, pattern: str) -> bool:

@@ -76,6 +76,16 @@ def test_no_file_comes_out_of_a_run_that_leaks_a_secret(world, shown, comes_out)
     assert (outcome.status == 0) == (world.project / "log").exists() == comes_out, outcome
 
 
+@pytest.mark.parametrize(("flags", "comes_out"), [("", True), ("--secret KEY", False)])
+def test_a_run_that_is_cut_short_gives_its_files_only_if_it_has_no_secret(world, flags, comes_out):
+    world.write("test_it.py", WAITING)
+    outer = rig.start(world, "-s", "--log-file=log", flags=flags, env={"KEY": "made-up-4f9c2b7e"})
+    assert b"waiting\n" in iter(outer.stderr.readline, b"")
+    outer.terminate()
+    outcome = world.finish(outer)
+    assert (outcome.status, (world.project / "log").exists()) == (2, comes_out), outcome
+
+
 def test_last_failed_remembers_a_guilty_test_until_the_cache_is_cleared(world):
     world.write("test_it.py", GUILTY + CLEAN)
     assert "1 failed in" in rig.run(world, "-x").stdout
@@ -121,7 +131,7 @@ def test_the_exit_status_is_pytests_unless_that_hides_a_finding(world, conftest,
     assert ("ERROR session - FORBIDDEN_CHANGE" in outcome.stdout) == (status == 1)
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGKILL])
 def test_a_signal_to_the_outer_pytest_ends_everything(world, number):
     world.write("test_it.py", WAITING)
     outer = rig.start(world, "-s")

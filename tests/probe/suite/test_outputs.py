@@ -50,6 +50,27 @@ def test_nothing_is_read_through_a_linked_folder(scene, tmp_path):
     assert scene.deliver() == {}
 
 
+def test_only_the_cache_loses_what_the_run_has_removed(scene):
+    kept = scene.real / "report"
+    for top, name in ((kept, "stale"), (scene.root / outputs.CACHE, "new")):
+        (top / "v/cache").mkdir(parents=True)
+        (top / "v/cache" / name).touch()
+    for moved, left in ((None, ["stale"]), (outputs.CACHE, ["new"])):
+        outputs.deliver(str(scene.root), scene.stage, outputs.Output(str(kept), moved), {})
+        assert os.listdir(kept / "v/cache") == left
+
+
+def test_an_output_that_was_never_written_is_left_out(scene):
+    (scene.copy / "report").rmdir()
+    assert scene.deliver() == {}
+
+
+def test_a_database_without_the_copys_paths_stays_as_it_is(scene):
+    with closing(sqlite3.connect(data := scene.copy / "report/data")) as made:
+        made.executescript("CREATE TABLE file (path); INSERT INTO file VALUES (1)")
+    assert scene.deliver() == {"data": data.read_bytes()}
+
+
 @pytest.mark.parametrize(
     ("more", "is_coverage"),
     [
@@ -79,4 +100,5 @@ def test_a_late_finding_joins_its_test_case_or_gets_one():
 
 @pytest.mark.parametrize("data", [JUNIT[:40], b"<other/>", b'<testsuite tests="many"/>'])
 def test_a_file_that_is_no_junit_stays_as_it_is(data):
+    assert junit.with_errors(JUNIT, {}) == JUNIT
     assert junit.with_errors(data, {"session": "late"}) == data
