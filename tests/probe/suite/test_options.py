@@ -86,6 +86,7 @@ def test_a_run_that_is_cut_short_gives_its_files_only_if_it_has_no_secret(world,
     assert (outcome.status, (world.project / "log").exists()) == (2, comes_out), outcome
 
 
+@pytest.mark.slow
 def test_last_failed_remembers_a_guilty_test_until_the_cache_is_cleared(world):
     world.write("test_it.py", GUILTY + CLEAN)
     assert "1 failed in" in rig.run(world, "-x").stdout
@@ -106,6 +107,7 @@ def test_addopts_turns_it_on_and_only_pytests_variables_pass(world):
     assert outcome.status == 0 and "genesis-probe: success" in outcome.stderr, outcome
 
 
+@pytest.mark.slow
 def test_the_debugger_can_be_used(world):
     world.write("test_it.py", "def test_it():\n    value = 6 * 7\n    assert 0")
     process = rig.start(world, "--pdb", stdin=subprocess.PIPE)
