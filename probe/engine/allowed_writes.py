@@ -47,7 +47,7 @@ def _scan(
     finder: Finder, path: str, written: Written, check: Callable[[], None], deadline: float
 ) -> Scanned:
     status = os.lstat(path)
-    if written.before == (status.st_size, status.st_mtime_ns):
+    if written.before == (status.st_size, status.st_ctime_ns):
         return Scanned(set(), "")
     link = os.readlink(path) if stat.S_ISLNK(status.st_mode) else ""
     in_names = finder.leaks(os.fsencode(f"{path}\0{link}"))

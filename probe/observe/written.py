@@ -20,7 +20,7 @@ class AllowedWrites:
             status = os.stat(path)
             if not flags & os.O_TRUNC:
                 start = status.st_size if flags & os.O_APPEND else 0
-                now = Written(start, (status.st_size, status.st_mtime_ns))
+                now = Written(start, (status.st_size, status.st_ctime_ns))
         if known and now.before:
             now = known._replace(start=min(known.start, now.start))
         self.paths[path] = now
