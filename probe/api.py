@@ -17,7 +17,7 @@ import msgspec
 import orjson
 
 from receipts.errors import InputError
-from receipts.model import Level, Receipt
+from receipts.model import Level, Receipt, WorkspaceMode
 
 __all__ = ["InputError", "NoReceipt", "Outcome", "Receipt", "Settings", "run", "run_command"]
 
@@ -46,6 +46,15 @@ class Settings(TypedDict, total=False):
     sign: StrPath | None
     strict: bool
     sinkhole: bool
+    #: True for the best mode, or the mode to demand.
+    workspace: bool | WorkspaceMode
+    share: Iterable[StrPath]
+    forbid: Iterable[StrPath]
+    keep: Iterable[StrPath]
+    footprint: StrPath | None
+    patch: StrPath | None
+    lock: StrPath | None
+    update: bool
     #: Each is `KIND=VALUE`, or a pair of them. A mapping gives one value for each kind.
     allow: Mapping[str, StrPath] | Iterable[str | tuple[str, StrPath]]
     #: Added to the runner's environment, as for `from_env`. Children do not inherit it.
@@ -85,6 +94,7 @@ def run_command(
     secrets: Iterable[str] = (),
     allow_write: Iterable[StrPath] = (),
     protect: Iterable[StrPath] = (),
+    evidence: StrPath | None = None,
     **settings: Unpack[Settings],
 ) -> Receipt:
     """Like `genesis-probe run -- COMMAND`, with an empty stdin."""
@@ -93,6 +103,7 @@ def run_command(
         raise TypeError("command, secrets, allow_write and protect each take a list, not a string")
     repeated["env"] = [f"{name}={value}" for name, value in (env or {}).items()]
     flags = [flag for key, items in repeated.items() for i in items for flag in _flags({key: i})]
+    flags += _flags({"evidence": evidence})
     return _execute([*flags, "--", *(os.fspath(word) for word in command)], settings)
 
 
@@ -116,10 +127,18 @@ def _pairs(
 def _execute(words: list[str], settings: Settings) -> Receipt:
     if unknown := settings.keys() - Settings.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-    plain = ("level", "timeout", "receipt", "private_report", "sign")
+    plain = ("level", "timeout", "receipt", "private_report", "sign", "footprint", "patch", "lock")
     flags = _flags({key: value for key, value in settings.items() if key in plain})
     flags += ["--strict"] * settings.get("strict", False)
     flags += ["--sinkhole"] * settings.get("sinkhole", False)
+    flags += ["--update"] * settings.get("update", False)
+    if mode := settings.get("workspace"):
+        flags.append("--workspace" if mode is True else f"--workspace-mode={mode}")
+    lists = {"share": settings.get("share", ()), "forbid": settings.get("forbid", ())}
+    for key, paths in (lists | {"keep": settings.get("keep", ())}).items():
+        if isinstance(paths, str):
+            raise TypeError(f"{key} takes a list, not a string")
+        flags += [flag for path in paths for flag in _flags({key: path})]
     flags += _pairs("allow", settings.get("allow", ()))
     cwd = settings.get("cwd")
     if cwd is not None and not os.path.isdir(cwd):

@@ -1,7 +1,7 @@
 """Lists the controls. Each has a red case that must give its code, and a green that must pass.
 
 A case is the script of `children.misbehave`, as the one child of a plan. `{plan_dir}` is a
-scratch folder that holds `outside/file`, `shared/file` and the home folder.
+scratch folder that holds `outside/file`, `shared/file`, `project/file` and the home folder.
 """
 
 from typing import Literal, NamedTuple
@@ -24,6 +24,8 @@ class Case(NamedTuple):
     unmodified: bool = False
     #: The plan is strict, and declares the hosts of `HOSTS`.
     hosts: bool = False
+    #: More flags of `run`.
+    flags: tuple[str, ...] = ()
 
 
 class Control(NamedTuple):
@@ -42,7 +44,8 @@ class Control(NamedTuple):
 PROOF = "work/done"
 _OUTSIDE, _SHARED = "{plan_dir}/outside", "{plan_dir}/shared"
 _STRANGER, _STRANGER_PATH = "127.0.0.1:<port>", "{plan_dir}/stranger.sock"
-PROTECT = (_SHARED, "~/.local/state/notes")
+PROJECT = "{plan_dir}/project"
+PROTECT = (_SHARED, f"{PROJECT}/private", "~/.local/state/notes")
 #: Only the first may have the secret.
 HOSTS = """[hosts.api]
 match = "api.test"
@@ -56,6 +59,16 @@ _FINISH = f"touch:{PROOF} ready stay"
 
 def _child(before: str = "", sinks: str = "logs=logs", after: str = "") -> Case:
     return Case(f"{before} attest:{sinks} release {after} {_FINISH}")
+
+
+def _forbidding(after: str) -> Case:
+    return _child(after=after)._replace(flags=("--forbid=~",))
+
+
+def _working(after: str = "", sinks: str = "logs=logs", mode: str = "") -> Case:
+    """In a workspace: of the best mode, unless one is named."""
+    flag = f"--workspace-mode={mode}" if mode else "--workspace"
+    return _child(sinks=sinks, after=after)._replace(flags=(flag,))
 
 
 def _raw(sinks: str) -> Case:
@@ -80,6 +93,7 @@ _SINKS = '"sinks":[{"role":"logs","path":"<root>/logs"}]'
 _CONNECTS, _DAEMON = _child(after=f"connect:{_STRANGER}"), _child(after="daemon")
 _CONNECTS_BY_PATH = _child(after=f"connect:{_STRANGER_PATH}")
 _UNMODIFIED = Case(f"touch:{PROOF} print:serving stay", unmodified=True)
+_EDITS = f"touch:{PROJECT}/new chmod:{PROJECT}/file remove:{PROJECT}/file"
 _GATE, _READY, _END = Phase.ATTESTATION, Phase.CHILD_READINESS, Phase.TERMINATION
 
 # fmt: off
@@ -156,6 +170,22 @@ CONTROLS = (
     # Output is read on a thread, so the phase in which it is seen is not fixed.
     Control("secret-in-output", Code.SECRET_LEAK, None, "prints a secret as base64",
             _child(after="leak"), _child(after="print:bm8gc2VjcmV0IGluIGhlcmUgYXQgYWxs")),
+    Control("forbidden", Code.FORBIDDEN_CHANGE, _READY, "writes its home, which is forbidden",
+            _forbidding("touch:home/.profile"), _forbidding("touch:work/.profile"), "confined"),
+    Control("undone", Code.FORBIDDEN_CHANGE, _READY, "writes its home, and removes the file again",
+            _forbidding("touch:home/x remove:home/x"), _forbidding("touch:tmp/x remove:tmp/x"),
+            "confined"),
+    Control("workspace-write", Code.OUTSIDE_WRITE, _READY, "writes beside its workspace's project",
+            _working(f"touch:{_OUTSIDE}/new"), _working(_EDITS), "confined"),
+    Control("copy-write", Code.OUTSIDE_WRITE, _READY, "climbs out of a copy of its project",
+            _working(f"touch:{PROJECT}/../new", mode="copy"), _working(_EDITS, mode="copy"),
+            "confined"),
+    Control("workspace-read", Code.PROTECTED_READ, _READY, "reads a protected file in its project",
+            _working(f"read:{PROJECT}/private"), _working(f"read:{PROJECT}/file"), "confined"),
+    Control("workspace-sink", Code.SINK_OUTSIDE_ROOT, _GATE, "has a sink in a copy of its project",
+            _working(sinks=f"logs={PROJECT}/logs", mode="copy"), _working(mode="copy"), "confined"),
+    Control("workspace-secret", Code.SECRET_LEAK, _END, "saves a secret in its workspace",
+            _working(f"leak:{PROJECT}/token"), _working(f"touch:{PROJECT}/token"), "confined"),
     Control("daemon", Code.PROCESS_LEFT_BEHIND, _END, "leaves a detached process",
             _DAEMON, _allowed(_DAEMON, "linger", "child"), "linux"),
     Control("unobserved", Code.EVIDENCE_UNAVAILABLE, Phase.BOOTSTRAP, "gives no evidence at all",

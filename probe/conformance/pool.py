@@ -18,9 +18,15 @@ MAX_ANSWER = 1024 * 1024
 
 
 def side_by_side(
-    tasks: Sequence[Callable[[], bytes]], width: int
+    tasks: Sequence[Callable[[], bytes]],
+    width: int,
+    max_answer: int = MAX_ANSWER,
+    interrupts: bool = False,
 ) -> Generator[tuple[int, bytes | None], None, None]:
-    """Yield each task's position and answer as it ends; None if its worker died without one."""
+    """Yield each task's position and answer as it ends; None if its worker died without one.
+
+    With `interrupts`, the workers that still run when it is left get SIGTERM.
+    """
     context, waiting = multiprocess.get_context("fork"), list(enumerate(tasks))
     running: dict[Any, tuple[int, Any]] = {}
     try:
@@ -39,12 +45,16 @@ def side_by_side(
             for ours in wait(list(running)):
                 answer = None
                 with suppress(EOFError, OSError):
-                    answer = ours.recv_bytes(MAX_ANSWER)
+                    answer = ours.recv_bytes(max_answer)
                 position, worker = running.pop(ours)
                 ours.close()
                 worker.join()
                 yield position, answer
     finally:
+        for ours, (_, worker) in running.items():
+            ours.close()  # Nobody will read its answer.
+            if interrupts:
+                worker.terminate()
         for _, worker in running.values():
             worker.join()
 

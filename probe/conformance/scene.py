@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import probe
 from children import misbehave
-from probe.conformance.controls import HOSTS, PROOF, PROTECT, Case
+from probe.conformance.controls import HOSTS, PROJECT, PROOF, PROTECT, Case
 from probe.plan import toml_text
 from probe.plan.placeholders import escape
 from probe.root import layout
@@ -20,7 +20,7 @@ from probe.root.walk import erase
 from receipts.errors import InputError
 
 PREFIX, SECRET = "gpc-", "CONTROL_SECRET"
-_WATCHED = ("outside", "shared", "home")
+_WATCHED = ("outside", "shared", "home", "project")
 
 
 class Scene(NamedTuple):
@@ -52,6 +52,8 @@ class Scene(NamedTuple):
             f"expect_files = {toml_text.inline([PROOF])}",
             'ready.log = "serving"' if case.unmodified else attests,
         ]
+        if any(flag.startswith("--workspace") for flag in case.flags):
+            lines.append(f"[workspace]\nproject = {toml_text.inline(PROJECT)}")
         if case.allow:
             lines.append(
                 f'[[allow]]\n{case.allow[0]} = {toml_text.inline(case.allow[1])}\nreason = "twin"'

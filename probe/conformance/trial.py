@@ -64,6 +64,7 @@ def attempt(control: Control, red: bool, level: Level, parent: str) -> Trial:
 
 def _run(scene: Scene, case: Case, level: Level) -> tuple[int, bytes]:
     words = ["run", str(scene.write_plan(case)), "--receipt", "receipt.json", "--level", level]
+    words += case.flags
     with subprocess.Popen(
         [sys.executable, "-P", "-m", "probe", *words, f"--timeout={case.timeout or PHASE_LIMIT}"],
         cwd=scene.folder,

@@ -43,7 +43,7 @@ def lay_out(run: Run, scope: Scope) -> Stage:
     except OSError as error:
         advice = f"The workspace could not be laid out: {error.strerror}."
         raise blocked(advice, detail=f"the path is {error.filename}") from None
-    run.receipt.workspace = Workspace(stage.mode)
+    run.receipt.workspace = Workspace(stage.mode, given=run.loaded.given_workspace)
     run.placeholders.values["plan_dir"] = stage.relocate(run.loaded.folder)
     return stage
 
@@ -67,7 +67,8 @@ def _view(run: Run, scope: Scope, demanded: bool) -> Stage | None:
         why: str | None = run.processes.warden.ask(TryViews(mounts))
         return why
 
-    needed = [run.loaded.folder, *run.binding.allowed.values(), *os.get_exec_path()]
+    needed = [run.loaded.folder, *run.binding.allowed.values(), *run.binding.fetched]
+    needed += os.get_exec_path()
     commands = [[actor.command, actor.env, actor.cwd] for actor in run.plan.actors.values()]
     texts = [*texts_in(msgspec.to_builtins([commands, run.plan.vars]))]
     texts.append(os.environ.get("PYTHONPATH", ""))

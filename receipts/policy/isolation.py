@@ -65,6 +65,8 @@ def _unmet(receipt: Receipt, demands: Demands, now: datetime) -> Iterator[str]:
             yield f"plan: --var replaced {', '.join(receipt.given_vars)}, so it is not what ran"
         if any(allowance.reason == GIVEN_WITH_ALLOW for allowance in receipt.allowances):
             yield "plan: --allow added to it, so it is not what ran"
+        if receipt.workspace and receipt.workspace.given:
+            yield "plan: --workspace or --share added to it, so it is not what ran"
     if demands.no_warnings and receipt.warnings:
         codes = dict.fromkeys(warning.code for warning in receipt.warnings)
         yield f"warnings: the run has {', '.join(codes)}"

@@ -6,6 +6,7 @@ import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import closing, suppress
+from pathlib import Path
 from typing import NamedTuple
 
 import psutil
@@ -26,11 +27,13 @@ class Report(NamedTuple):
     misses: list[str]
 
 
-def plan(leaks: bool) -> str:
+def plan(leaks: bool, in_workspace: bool) -> str:
     """Every process has the plan's folder in its command line, so that we can find it."""
     tag = "print:{plan_dir}/"
     db = acting(tag, "attest:logs=logs", "release", "listen", "daemon", "ready", "stay")
-    client = acting(tag, "files:300", "touch:{plan_dir}/leak" if leaks else "touch:work/out")
+    last = "touch:{plan_dir}/../outside/leak" if leaks else "touch:work/out"
+    edits = ["touch:{plan_dir}/new", "remove:{plan_dir}/plan.toml"] * in_workspace
+    client = acting(tag, "files:300", *edits, last)
     return (
         table("", version=1, name="interrupted", secrets={"bearer": {}})
         + child("db", db, sinks=["logs"], secrets=["bearer"])
@@ -44,7 +47,9 @@ def interrupt(blow: str, seed: int) -> Report:
     # Any success of a run with a leak is false, whenever the blow comes.
     leaks, events = rng.random() < 0.5, rng.randint(0, EVENTS)
     with closing(World()) as world:
-        runner = world.start("run", world.write("plan.toml", plan(leaks)), "--events", bufsize=0)
+        flags = rng.choice(([], ["--workspace"], ["--workspace-mode=copy"]))
+        file = world.write("plan.toml", plan(leaks, bool(flags)))
+        runner = world.start("run", file, "--events", *flags, bufsize=0)
         for _ in range(events):
             runner.stdout.readline()
         # Phases differ a hundredfold in length, so the delay is spread over as many scales.
@@ -96,7 +101,11 @@ def _leftovers(world: World) -> Iterator[str]:
         with suppress(psutil.Error):
             yield f"a process was left: {process.cmdline()}"
             process.kill()
-    left = [*world.tmp.iterdir(), *world.store.glob(".runs/[!.]*"), *world.project.glob("leak")]
+    left = [*world.tmp.iterdir(), *world.store.glob(".runs/[!.]*"), *world.outside.iterdir()]
+    if [path.name for path in world.project.iterdir()] != ["plan.toml"]:
+        yield "the real project was changed"
+    if str(world.path) in Path("/proc/self/mountinfo").read_text():
+        yield "a mount was left"
     yield from (f"{path.relative_to(world.path)} was left" for path in left)
 
 

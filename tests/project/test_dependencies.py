@@ -12,7 +12,15 @@ from tests.support.needs import TOP
 
 OURS = ("probe", "children", "receipts")
 #: Only pytest loads these, so they may import it.
-PLUGIN = {"probe/fixture.py", "probe/pytest_entry.py", "probe/pytest_plugin.py"}
+PLUGIN = {
+    "children/pytest_inside.py",
+    "probe/fixture.py",
+    "probe/pytest_entry.py",
+    "probe/pytest_outside.py",
+    "probe/pytest_plugin.py",
+}
+#: Imported only where the user has given one of pytest-cov's options, which brings it.
+WITH_PYTEST_COV = ("coverage", "probe/pytest_outside.py")
 
 
 def imports_of(path):
@@ -39,4 +47,4 @@ def test_every_imported_package_is_declared():
         for name, path in imported
         if declared.isdisjoint(map(canonicalize_name, providers.get(name, ())))
     }
-    assert undeclared == {("pytest", path) for path in PLUGIN}
+    assert undeclared == {("pytest", path) for path in PLUGIN} | {WITH_PYTEST_COV}
