@@ -1,5 +1,6 @@
 """Names every feature, and picks those that a plan uses."""
 
+import re
 from collections.abc import Callable, Sequence
 from importlib import import_module
 
@@ -13,10 +14,17 @@ def _has_step(kind: str) -> Callable[[Plan], object]:
     return lambda plan: any(step.kinds == [kind] for step in plan.steps)
 
 
+def _has_launcher(plan: Plan) -> bool:
+    lines = (" ".join(child.command or ()) for child in plan.children.values())
+    return any(re.search(r"\b(npx|npm|uvx?|pipx)\b", line) for line in lines)
+
+
 #: When a plan uses a feature, its module, and its class. A feature may use those above it.
 #: Each is imported only when it is used, which keeps the start of a plain run short.
 _FEATURES: tuple[tuple[Callable[[Plan], object], str, str], ...] = (
     (lambda plan: any(c.mcp for c in plan.children.values()), "clients.sessions", "Sessions"),
+    (lambda plan: any(c.mcp for c in plan.children.values()), "steps.surfaces", "Surfaces"),
+    (_has_launcher, "fetch.use", "Fetched"),
     (_has_step("command"), "steps.command", "CommandSteps"),
     (_has_step("mcp"), "steps.mcp", "McpSteps"),
     (_has_step("http"), "steps.http", "HttpSteps"),

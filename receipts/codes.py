@@ -117,6 +117,11 @@ class Code(StrEnum):
         "A file that the plan expects is not in the root.",
         "Check that the steps make the program write it, and write it there.",
     )
+    LOCK_DRIFT = (
+        "LOCK_DRIFT",
+        "A child or step differs from the lock.",
+        "Read the differences in the private report. If they are intended, add --update.",
+    )
     TOOL_PROFILE_MISMATCH = (
         "TOOL_PROFILE_MISMATCH",
         "The server's tools differ from the expected list.",

@@ -24,6 +24,7 @@ _IDENTITY = {
     "audit": ("row",),
     "entries": ("path",),
     "kept": ("path",),
+    "packages": ("child", "name"),
 }
 #: These differ between any two runs, as does every key that ends in "At".
 _VOLATILE = frozenset({"runId", "durationMs", "commitment", "saltHex", "cancelledCalls"})

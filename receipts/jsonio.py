@@ -27,6 +27,16 @@ def read_bytes(path: str | Path, limit: int = MAX_BYTES) -> bytes:
     return data
 
 
+def visible(data: bytes) -> bytes:
+    """The same JSON, with an escape for each character that a reader would not see."""
+    if data.isascii() and b"\x7f" not in data:
+        return data
+    unseen = re.compile(r"[^\0-~\w]|[\u115f\u1160\u3164\uffa0]")  # Marks, symbols and fillers.
+    return unseen.sub(
+        lambda found: json.dumps(found[0])[1:-1].replace("\x7f", "\\u007f"), data.decode()
+    ).encode()
+
+
 def decode_text(data: bytes) -> str:
     """Decode UTF-8, UTF-16 or UTF-32, with or without a byte-order mark."""
     try:

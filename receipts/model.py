@@ -8,6 +8,7 @@ from receipts.agents import Agents
 from receipts.codes import Code, Phase
 from receipts.fields import Commit, Count, Name, Reason, Record, RelativePath, RunId, Sha256, Time
 from receipts.hosts import HostUse
+from receipts.packages import Package
 from receipts.proof import Live, Oracle, ToolTelemetry
 
 Status = Literal["success", "failure", "blocked", "incomplete"]
@@ -57,6 +58,7 @@ _LATER_KEYS = (
     "cancelledCalls",
     "workspace",
     "forbiddenPaths",
+    "packages",
     "hosts",
     "sinkhole",
 )
@@ -150,6 +152,8 @@ class Workspace(Record, omit_defaults=True):
     created: Count | None = None
     modified: Count | None = None
     removed: Count | None = None
+    #: Flags added it to a plan file, or shared more, which the plan's digest does not cover.
+    given: bool = False
     #: Of the file that --patch wrote.
     patch_sha256: Sha256 | None = None
 
@@ -200,6 +204,8 @@ class Receipt(Record, kw_only=True):
     #: Every host name was answered from within the run.
     sinkhole: bool = False
     kept: list[KeptFile] = []
+    #: What was fetched for the children that a launcher, such as `npx`, would have started.
+    packages: list[Package] = []
 
 
 def as_json(receipt: Receipt) -> dict[str, Any]:

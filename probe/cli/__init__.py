@@ -17,6 +17,8 @@ from receipts.version import VERSION
 
 VERBS = {
     "run": "run a plan, or one command, in a disposable root",
+    "audit": "find out what MCP servers write, run and call, and lock that",
+    "fetch": "install the packages that a configuration or a plan launches",
     "rehearse": "run the bundled Genesis stack from start to receipt",
     "live": "run the two-party proof with an outside MCP client",
     "relay": "steer a running relay between two agents",
@@ -86,8 +88,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def parse(words: list[str]) -> argparse.Namespace:
-    # These two verbs take a command after `--`, which argparse must not see.
-    wraps = words[:1] in (["run"], ["init"])
+    # These verbs take a command after `--`, which argparse must not see.
+    wraps = words[:1] in (["run"], ["init"], ["audit"])
     cut = words.index("--") if wraps and "--" in words else len(words)
     with _importing():
         parser = build_parser(words[:1])

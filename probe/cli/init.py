@@ -118,7 +118,7 @@ def _from_file(arguments: argparse.Namespace, here: str, folder: str) -> Outline
     source = Path(*arguments.source or [DEFAULT_SOURCE])
     config = client_config.read(source, here)
     draft, namer = Draft(config.project, folder, os.environ), Namer()
-    servers = _chosen(config.servers, arguments.server)
+    servers = client_config.chosen(config.servers, arguments.server)
     started = [server for server in servers if not server.left_out]
     remarks = [
         f"The server {plain_name(server.name, 'server')} is left out: {server.left_out}."
@@ -135,19 +135,6 @@ def _from_file(arguments: argparse.Namespace, here: str, folder: str) -> Outline
     blanks = [blank.name for blank in draft.ledger.blanks.values()]
     name = plain_name(os.path.basename(config.project), "plan")
     return Outline(name, draft.ledger.secrets, programs, [], remarks=remarks, blanks=blanks)
-
-
-def _chosen(servers: list[Server], names: list[str]) -> list[Server]:
-    """Another project's server is taken only by name, and only if none here has that name."""
-    known = dict.fromkeys(server.name for server in servers)
-    for name in names:
-        if name not in known:
-            raise InputError(f"--server {name}: the file has only {', '.join(known)}")
-    if not names:
-        reason = "it belongs to another project; run `init` there, or name it with --server"
-        return [s._replace(left_out=s.left_out or reason) if s.elsewhere else s for s in servers]
-    local = {server.name for server in servers if not server.elsewhere}
-    return [s for s in servers if s.name in names and not (s.elsewhere and s.name in local)]
 
 
 def _refuse_too_much(servers: list[Server]) -> None:

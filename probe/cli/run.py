@@ -6,6 +6,7 @@ import re
 import shlex
 import shutil
 import site
+from pathlib import Path
 
 from probe import features
 from probe.cli import stack, workspace_flags
@@ -14,7 +15,7 @@ from probe.plan.load import from_command, load
 from probe.plan.model import Loaded
 from probe.plan.placeholders import escape
 from probe.runtime.feature import Feature
-from probe.runtime.options import Options
+from probe.runtime.options import Options, check_files
 from probe.steps import inherited
 from receipts.errors import InputError
 
@@ -62,6 +63,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="deny and report reads under this path",
     )
     workspace_flags.add_flags(parser)
+    add = parser.add_argument_group("lock").add_argument
+    add(
+        "--lock", type=Path, metavar="FILE", help="fail if the run does more than this lock records"
+    )
+    add("--update", action="store_true", help="write what the run did to the --lock instead")
     stack.add_flags(parser)
 
 
@@ -78,7 +84,21 @@ def prepare(arguments: argparse.Namespace) -> tuple[Loaded, Options, list[Featur
     options = workspace_flags.with_outputs(stack.options_from(arguments, "run"), arguments)
     if loaded.wraps:
         inherited.refuse_named(loaded, options.sign)
-    return loaded, options, features.of(loaded, [str(options.sign)] * bool(options.sign))
+    used = features.of(loaded, [str(options.sign)] * bool(options.sign))
+    return loaded, options, [*used, *_lock(arguments)]
+
+
+def _lock(arguments: argparse.Namespace) -> list[Feature]:
+    if not arguments.lock:
+        if arguments.update:
+            raise InputError("--update needs --lock FILE")
+        return []
+    from probe.audit.locked_run import LockedRun
+
+    written = ("receipt", "footprint", "patch", "private_report")
+    others = [Path(file) for name in written if (file := getattr(arguments, name))]
+    check_files({"--lock": arguments.lock} if arguments.update or others else {}, others)
+    return [LockedRun(arguments.lock, arguments.update)]
 
 
 def _plan(arguments: argparse.Namespace) -> Loaded:

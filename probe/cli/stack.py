@@ -50,7 +50,7 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--timeout",
-        type=_seconds,
+        type=seconds,
         metavar="SECONDS",
         help="time for each phase; by default 30 for attestation and readiness, "
         "and the run's limit for the rest",
@@ -82,7 +82,7 @@ def options_from(arguments: argparse.Namespace, mode: Mode) -> Options:
     )
 
 
-def _seconds(text: str) -> float:
+def seconds(text: str) -> float:
     try:
         if 0 < float(text) <= RUN_LIMIT:
             return float(text)

@@ -4,7 +4,7 @@ import math
 import os
 import time
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from probe.clients.closing import judge_stdio_servers
 from probe.clients.replies import Secrets
@@ -18,7 +18,10 @@ from probe.runtime.run import Run
 from probe.runtime.watch import LAST_WORDS, Watch
 
 if TYPE_CHECKING:
+    from probe.clients.stdio import StdioSession
     from probe.clients.streamable import HttpServer
+
+S = TypeVar("S", bound="StdioSession")
 
 
 def secrets_of(run: Run, owner: str) -> Secrets:
@@ -42,6 +45,36 @@ def server_of(run: Run, gate: OpenGate, name: str, url: str, bearer: str | None)
     return HttpServer(url, token, partial(gate.objection, url, owner), secrets_of(run, name))
 
 
+def attach(run: Run, child: str, err: Callbacks, kind: type[S]) -> tuple[S, Stdio]:
+    """A session for a stdio server that is about to start, which reads and scans the protocol.
+
+    Only the rest of its stdout goes on as the child's output, so that a report shows its last
+    words and no JSON-RPC.
+    """
+    (out_read, out_write), (err_read, err_write) = os.pipe(), os.pipe()
+    rest_read, rest_write = os.pipe()
+
+    def pass_on(data: bytes) -> None:
+        with open(rest_write, "wb", closefd=False) as rest:
+            rest.write(data)
+
+    def read() -> None:
+        try:
+            while chunk := os.read(out_read, CHUNK):
+                session.receive(chunk)
+            session.receive(b"")
+        except BaseException as error:
+            run.waiting.loop.post(partial(run.findings.halt, unexpected(error)))
+        finally:
+            os.close(out_read)
+            os.close(rest_write)
+
+    session = kind(secrets_of(run, child), pass_on)
+    run.waiting.loop.submit(read)
+    ours = [(rest_read, Callbacks(place="result")), (err_read, err)]
+    return session, Stdio({0: session.their_stdin, 1: out_write, 2: err_write}, ours)
+
+
 class Sessions(Feature):
     def prepare(self, run: Run) -> None:
         self._run, self._children = run, run.plan.children
@@ -61,41 +94,15 @@ class Sessions(Feature):
         return self._open[name]
 
     def stdio(self, child: str, err: Callbacks) -> Stdio | None:
-        """A stdio server's session reads and scans the protocol.
-
-        Only the rest of its stdout goes on as the child's output, so that a report shows its last
-        words and no JSON-RPC.
-        """
         if self._children[child].mcp != "stdio":
             return None
         from probe.clients.stdio import StdioSession
 
-        run = self._run
-        (out_read, out_write), (err_read, err_write) = os.pipe(), os.pipe()
-        rest_read, rest_write = os.pipe()
-
-        def pass_on(data: bytes) -> None:
-            with open(rest_write, "wb", closefd=False) as rest:
-                rest.write(data)
-
-        def read() -> None:
-            try:
-                while chunk := os.read(out_read, CHUNK):
-                    session.receive(chunk)
-                session.receive(b"")
-            except BaseException as error:
-                run.waiting.loop.post(partial(run.findings.halt, unexpected(error)))
-            finally:
-                os.close(out_read)
-                os.close(rest_write)
-
         if not self._on_stdio:
-            run.resources.callback(self._close_stdio)
+            self._run.resources.callback(self._close_stdio)
         self._on_stdio.append(child)
-        session = self._open[child] = StdioSession(secrets_of(run, child), pass_on)
-        run.waiting.loop.submit(read)
-        ours = [(rest_read, Callbacks(place="result")), (err_read, err)]
-        return Stdio({0: session.their_stdin, 1: out_write, 2: err_write}, ours)
+        self._open[child], stdio = attach(self._run, child, err, StdioSession)
+        return stdio
 
     def await_child(self, gate: OpenGate, watch: Watch) -> None:
         """A child that serves MCP is ready once it has completed a handshake."""

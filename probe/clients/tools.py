@@ -19,7 +19,11 @@ class Answer(NamedTuple):
 
 
 async def list_names(client: Client, exchange: Exchange) -> list[str]:
-    """The name of every tool on every page, in order, with any repeats."""
+    return [tool["name"] for tool in await list_all(client, exchange)]
+
+
+async def list_all(client: Client, exchange: Exchange) -> list[dict[str, Any]]:
+    """Every tool on every page, as it was sent, in order, with any repeats."""
     pages: list[Any] = []
     cursor = None
     while len(pages) < MAX_PAGES:
@@ -33,7 +37,7 @@ async def list_names(client: Client, exchange: Exchange) -> list[str]:
             raise
         if not (result := _answer(exchange, "tools/list", "result")):
             raise Broken
-        page = [tool["name"] for tool in result["tools"]], result.get("nextCursor")
+        page = result["tools"], result.get("nextCursor")
         if cursor == "" and page in pages:
             break
         pages.append(page)
@@ -42,7 +46,7 @@ async def list_names(client: Client, exchange: Exchange) -> list[str]:
     else:
         exchange.problem = f"its tool list has more than the limit of {MAX_PAGES} pages"
         raise Broken
-    return [name for names, _ in pages for name in names]
+    return [tool for listed, _ in pages for tool in listed]
 
 
 async def call(client: Client, exchange: Exchange, tool: str, arguments: dict[str, Any]) -> Answer:

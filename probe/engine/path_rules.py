@@ -32,6 +32,7 @@ def path_rules(run: Run) -> PathRules:
         track_secrets=bool(plan.secrets or plan.providers),
         secret_files=tuple(_secret_files(plan, binding, root)),
         doomed=run.options.doomed,
+        audits=run.options.audits,
         areas=sorted(_areas(run), key=lambda area: -len(area.path)),
     )
     if plan.forbid:

@@ -30,7 +30,7 @@ class Network:
         #: More of them, each for one span alone.
         self.granted: dict[int, list[Permit]] = {}
         #: A listener on every interface is kept to loopback, instead of being denied.
-        self.keeps_wildcards = False
+        self.keeps_wildcards = self.reports_wildcards = False
         #: Inodes of the sockets that may receive this run's traffic.
         self.own: set[int] = set()
         self.listening: set[int] = set()
@@ -104,8 +104,12 @@ class Network:
     def _judge_listen(self, call: Call, address: Address) -> Verdict:
         verdict = addresses.judge_listen(address, self.gate_open, self.permits, call.job.owner)
         is_wildcard = (verdict.code, verdict.place) == (Code.NETWORK_DENIED, "wildcard")
-        if is_wildcard and self.keeps_wildcards and wildcards.keep_on_loopback(call):
+        # Only the plain path tells a UDP server, which an audit must report, from a client.
+        keeps = self.keeps_wildcards and not (self.reports_wildcards and socket_of(call).udp)
+        if is_wildcard and keeps and wildcards.keep_on_loopback(call):
             self.datagrams.on_loopback.add(socket_of(call).inode)
+            if self.reports_wildcards:
+                call.note(verdict)
             return PROCEED
         return verdict
 

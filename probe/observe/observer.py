@@ -31,6 +31,7 @@ class Observer:
         self.files = Files(rules, self.contents, self.journal)
         self.network = Network(rules.root, self.files.judge_socket_file)
         self.network.keeps_wildcards = rules.workspace
+        self.network.reports_wildcards = rules.audits
         self.ipc = IpcObjects(remember_ipc)
         self._shortcut = Shortcut(rules, self.journal)
 

@@ -22,7 +22,9 @@ class Binding(NamedTuple):
     #: Further paths that no child may read. Features add to it before the root is made.
     unreadable: list[str]
     #: The real path of the project.
-    project: str = "/"
+    project: str
+    #: The folders of the fetched packages. A feature adds them before the root is made.
+    fetched: list[str]
 
 
 def outside_path(loaded: Loaded, text: str) -> str:
@@ -63,7 +65,7 @@ def bind(loaded: Loaded, store: str, keys: Iterable[str], need_secrets: bool = T
                 refuse(f"[fixtures #{number}]", "`from` would copy a key into the root")
     named = plan.workspace and plan.workspace.project
     top = os.path.realpath(outside_path(loaded, named)) if named else project.find(loaded.folder)
-    return Binding(protected, allowed, _supplied(loaded) if need_secrets else {}, [], top)
+    return Binding(protected, allowed, _supplied(loaded) if need_secrets else {}, [], top, [])
 
 
 def _supplied(loaded: Loaded) -> dict[str, str]:

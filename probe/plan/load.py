@@ -40,12 +40,20 @@ def load(
             raise InputError(f"its SHA-256 is {digest}, not the --plan-sha256; review it again")
         plan = _parse_file(os.fspath(path), jsonio.decode_text(data))
         plan.vars.update(variables or {})
+        asked = overrides.workspace
+        given = asked is not None and (plan.workspace is None or bool(asked.share))
         overrides.apply(plan)
         _validate(plan)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     folder = os.path.dirname(os.path.abspath(path))
-    return Loaded(plan, digest, folder, Path(path), False, tuple(overrides.variables), allow_remote)
+    replaced = tuple(overrides.variables)
+    return Loaded(plan, digest, folder, Path(path), False, replaced, allow_remote, given)
+
+
+def is_plan(text: str) -> bool:
+    """Whether a text is meant as a plan, and not as an MCP client's configuration."""
+    return re.search(_PLAN_KEY, text) is not None and "mcp_servers" not in text
 
 
 def parse(text: str) -> Plan:
@@ -107,6 +115,7 @@ def from_command(
     # Values stay out of the digest: a short one could be guessed from it.
     identity = ascii((list(argv), sorted(step.env), list(writable), list(protect)))
     identity += ascii(plan.forbid) if plan.forbid else ""
+    identity += ascii(["workspace", *plan.workspace.share]) if plan.workspace else ""
     try:
         folder = os.getcwd()
     except FileNotFoundError:

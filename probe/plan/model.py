@@ -43,6 +43,10 @@ class Secret(Table, kw_only=True):
     """A tracked value, generated once the gate is open unless it is supplied."""
 
     from_env: Annotated[Text | None, _doc("Take the value from this variable.")] = None
+    shape: Annotated[
+        Text | None,
+        _doc("Make it up like this: `*` is a letter or digit, `%` a hex digit, `#` a digit."),
+    ] = None
 
 
 class Ready(Table, kw_only=True):
@@ -232,3 +236,5 @@ class Loaded(NamedTuple):
     given_vars: tuple[str, ...] = ()
     #: Whether --allow-remote was given; None when the plan is only being checked.
     allow_remote: bool | None = None
+    #: Flags have given the plan file a workspace, or shared more with its own.
+    given_workspace: bool = False

@@ -93,6 +93,9 @@ def check(plan: Plan) -> None:
     public |= {f"placeholder.{name}" for name, host in plan.hosts.items() if host.custody}
     if any("\0" in value for value in plan.vars.values()):
         refuse("[vars]", "a value holds a NUL character")
+    for name, secret in plan.secrets.items():
+        if secret.shape:
+            _shape(f"[secrets.{name}]", secret.shape, secret.from_env)
     check_text("the top level", "protect", plan.protect, static)
     check_text("the top level", "forbid", plan.forbid, {"root", *static})
     if plan.workspace:
@@ -117,6 +120,21 @@ def check(plan: Plan) -> None:
         graphlib.TopologicalSorter({n: c.needs for n, c in plan.children.items()}).prepare()
     except graphlib.CycleError as error:
         refuse("[children]", f"`needs` goes in a circle: {' -> '.join(error.args[1])}")
+
+
+def _shape(where: str, shape: str, from_env: str | None) -> None:
+    from probe.secrets import forms, shapes
+
+    if from_env:
+        refuse(where, "`shape` is for a made-up value, so it does not go with `from_env`")
+    if shapes.randomness(shape) < shapes.MIN_RANDOM or len(shape) > forms.MAX_LENGTH:
+        refuse(
+            where,
+            f"`shape` needs {shapes.MIN_RANDOM} or more of `*`, `%` and `#`, and at most "
+            f"{forms.MAX_LENGTH} characters",
+        )
+    if not shape.isprintable():
+        refuse(where, "`shape` must be one line of printable text")
 
 
 def _child(plan: Plan, name: str, child: Child, known: _Placeholders) -> None:

@@ -94,7 +94,9 @@ class Fixes:
         if code in FAILURES:
             return self._for_failure(cause)
         if any(fault.operation and not fault.detail for fault in cause.faults):
-            hidden = "the program hides its memory from its own user; run the probe as root"
+            hidden = (
+                "the program hides its memory; use --workspace-mode view, or run the probe as root"
+            )
             return [hidden if code == Code.EVIDENCE_UNAVAILABLE else code.next_step]
         return _general(cause)
 

@@ -1,7 +1,8 @@
 """Puts together what each child and step did in its disposable world. All of it is private."""
 
 import os
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -49,36 +50,52 @@ class Actor(msgspec.Struct):
 
 def actors(run: Run) -> dict[str, Actor]:
     """With the names as they were. A step that talks to a child has what happened meanwhile."""
-    periods = [*run.processes.periods, (None, run.processes.totals.traces)]
+    periods = [*(traces for _, traces in run.processes.periods), run.processes.totals.traces]
     names = [process.name for process in run.processes.all]
     found = {}
-    for name in dict.fromkeys([*names, *(step.name for step in run.receipt.steps)]):
+    for name in dict.fromkeys(names):
         jobs = {job for job, owner in enumerate(names) if owner == name}
-        own = [t if step == name else _of_jobs(t, jobs) for step, t in periods]
-        programs = {program for traces in own for _, program in traces.programs}
-        contacts = [c for c in run.ledger.contacts if name in (c.actor, c.step)]
-        found[name] = Actor(_files(own), _hosts(contacts), sorted(programs))
-    return found
+        contacts = [contact for contact in run.ledger.contacts if contact.actor == name]
+        found[name] = _actor([_of_jobs(traces, jobs) for traces in periods], contacts)
+    talking = [step.name for step in run.receipt.steps if step.name not in found]
+    return found | {str(step): actor for step, actor in by_step(run, talking).items()}
+
+
+def by_step(run: Run, steps: Iterable[str | None]) -> dict[str | None, Actor]:
+    """What anyone did during each of these steps; under None, during no step."""
+    periods: dict[str | None, list[Traces]] = defaultdict(list)
+    contacts: dict[str | None, list[Contact]] = defaultdict(list)
+    for step, traces in (*run.processes.periods, (None, run.processes.totals.traces)):
+        periods[step].append(traces)
+    for contact in run.ledger.contacts:
+        contacts[contact.step].append(contact)
+    return {step: _actor(periods[step], contacts[step]) for step in steps}
+
+
+def steadied(actor: Actor, clean: Callable[[str], str]) -> Actor:
+    """With each name through `clean`, and a `*` for what would differ in the next run."""
+    files = {File(steady(clean(f.path), f.change == "transient"), f.change) for f in actor.files}
+    programs = {steady(clean(program), False) for program in actor.programs}
+    return Actor(sorted(files), list(actor.hosts), sorted(programs))
 
 
 def save(run: Run, target: Path) -> None:
-    """Write it all, with a `*` for what would differ in the next run. Raises OSError."""
+    """Write it all. Raises OSError."""
 
     def clean(text: str) -> str:
         return os.fsencode(run.tracked.finder.mask(text)).decode(errors="backslashreplace")
 
-    found = actors(run)
-    for actor in found.values():
-        files = {
-            File(steady(clean(f.path), f.change == "transient"), f.change) for f in actor.files
-        }
-        actor.files = sorted(files)
-        actor.programs = sorted({steady(clean(program), False) for program in actor.programs})
+    found = {name: steadied(actor, clean) for name, actor in actors(run).items()}
     content = {"schema": SCHEMA, "actors": msgspec.to_builtins(found)}
     if omitted := run.processes.totals.traces.omitted:
         content["omitted"] = omitted
     data = orjson.dumps(content, option=orjson.OPT_INDENT_2 | orjson.OPT_APPEND_NEWLINE)
     store.write_atomic(Path(os.path.realpath(target)), data, 0o600)
+
+
+def _actor(periods: list[Traces], contacts: list["Contact"]) -> Actor:
+    programs = {program for traces in periods for _, program in traces.programs}
+    return Actor(_files(periods), _hosts(contacts), sorted(programs))
 
 
 def _of_jobs(traces: Traces, jobs: set[int]) -> Traces:

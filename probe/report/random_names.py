@@ -2,9 +2,11 @@
 
 import re
 
-#: Anywhere: a UUID, a digest, a temporary file's usual name, a user's name, a pid or a time.
+#: Anywhere: Git's objects, a date, a UUID, a digest, a temporary file's usual name, a user, a pid.
 _ANYWHERE = re.compile(
-    r"[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
+    r"(?<=\.git/objects/)(?:[0-9a-f]{2}(?:/[^/]+)?)(?![^/])"
+    r"|(?<!\d)\d{4}-\d\d-\d\d(?:[T_ -]\d\d(?:[-:_.]?\d\d){1,2}(?:[-_.]\d{3,9})?Z?)?(?!\d)"
+    r"|[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}"
     r"|(?<![0-9A-Za-z])(?=[a-f]*\d)[0-9a-f]{8,}(?![0-9A-Za-z])"
     r"|(?<=tmp)(?:[a-z0-9_]{8}|[A-Za-z0-9]{6})(?![0-9A-Za-z])"
     r"|(?<=tmp[._-])(?:[A-Za-z0-9]{10}|(?![a-z]{6})[A-Za-z0-9]{6})(?![0-9A-Za-z])"
@@ -14,9 +16,19 @@ _ANYWHERE = re.compile(
 #: In a temporary name: a smaller pid, and a word's end with a jumble of cases or digits in it.
 _TEMPORARY = re.compile(
     r"(?<![0-9A-Za-z])\d{2,}(?![0-9A-Za-z])"
+    r"|(?<=[._-])(?=\w{0,5}[A-Z0-9])[A-Za-z0-9]{6}(?!\w)"
     r"|(?=\w{0,6}\d[a-z_])[a-z0-9_]{8}(?!\w)"
     r"|(?=[A-Za-z0-9]{0,4}(?:\d[A-Za-z]|[a-z][A-Z]\w?[A-Z0-9]|[A-Z]{2}[a-z]))[A-Za-z0-9]{6}(?!\w)"
 )
+#: By chance, a made-up ending can look like a word.
+_COULD_BE = re.compile(
+    r"^(/tmp/[^/]+?[._-])(?:[A-Za-z0-9]{6}|[a-z0-9_]{8})(?=(?:\.[a-z]{1,5})?(?:/|$))"
+)
+
+
+def steadier(path: str) -> str:
+    """For a lock: also what only could be random, in one of /tmp's own entries."""
+    return _COULD_BE.sub(r"\1*", path)
 
 
 def steady(path: str, is_transient: bool) -> str:

@@ -57,6 +57,8 @@ class PathRules(NamedTuple):
     hidden: tuple[str, ...] = ()
     #: The position of the allowance for writes that would fail without the probe too, if any.
     doomed: int | None = None
+    #: Every signal is judged, and a listener that is kept on loopback is still reported.
+    audits: bool = False
 
     def area(self, path: str) -> Area | None:
         return area_of(self.areas, path) or area_of([Area(self.root)], path)

@@ -39,7 +39,7 @@ class Written(NamedTuple):
 
     #: The content before this offset was there before the run.
     start: int = 0
-    #: The file's size and modification time when the run first opened it.
+    #: The file's size and change time, which no program can set, when the run first opened it.
     before: tuple[int, int] | None = None
     #: It came from the root, so all that it holds is the run's.
     whole_tree: bool = False

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from probe.plan.model import Loaded
 from probe.runtime.faults import Fault
@@ -63,6 +63,8 @@ class Ledger:
         self.hidden_names: dict[str, str] = {}
         #: For the private report and the footprint: how often each host was asked for, and how.
         self.contacts: Counter[Contact] = Counter()
+        #: For a lock: the tools that each MCP child lists.
+        self.surfaces: dict[str, list[dict[str, Any]]] = {}
         self._signer = signer
         self._groups: dict[tuple[object, ...], Finding] = {}
         self._began = time.monotonic()

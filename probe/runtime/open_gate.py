@@ -29,7 +29,8 @@ class OpenGate:
     def __init__(self, run: Run, ports: dict[str, int]) -> None:
         self.ports = ports
         self.secrets = {
-            name: run.binding.supplied.get(name) or _token() for name in run.plan.secrets
+            name: run.binding.supplied.get(name) or _made_up(secret.shape)
+            for name, secret in run.plan.secrets.items()
         }
         run.tracked.track(self.secrets)
         self._processes, self._placeholders = run.processes, run.placeholders
@@ -135,5 +136,9 @@ def owner_of(template: str, otherwise: str | None = None) -> str | None:
     return None if template.startswith("{proxy.") else otherwise
 
 
-def _token() -> str:
+def _made_up(shape: str | None) -> str:
+    if shape:
+        from probe.secrets import shapes
+
+        return shapes.fill(shape)
     return base64.urlsafe_b64encode(os.urandom(32)).rstrip(b"=").decode()

@@ -1,6 +1,7 @@
 """Holds how the operator wants a plan run, and checks that its outputs can be written."""
 
 import os
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -27,6 +28,7 @@ class Options(NamedTuple):
     patch: Path | None = None
     #: As in `PathRules`.
     doomed: int | None = None
+    audits: bool = False
 
 
 def details_path(private_report: Path) -> Path:
@@ -36,15 +38,17 @@ def details_path(private_report: Path) -> Path:
 
 def check_outputs(options: Options, inputs: list[Path]) -> None:
     """Refuse, before anything changes, an output that would fail or destroy something."""
-    taken = {os.path.realpath(path) for path in inputs}
     envelope = options.receipt and envelope_path(Path(os.path.realpath(options.receipt)))
-    for flag, path in (
-        ("--receipt", options.receipt),
-        ("the envelope", envelope),
-        ("--private-report", options.private_report),
-        ("--footprint", options.footprint),
-        ("--patch", options.patch),
-    ):
+    files: dict[str, object] = {"--receipt": options.receipt, "the envelope": envelope}
+    files |= {"--private-report": options.private_report, "--footprint": options.footprint}
+    check_files(files | {"--patch": options.patch}, inputs)
+    _check_evidence(options.evidence)
+
+
+def check_files(outputs: Mapping[str, object], inputs: Iterable[Path]) -> None:
+    """The same for any files to write, by their flag. What is no path is passed over."""
+    taken = {os.path.realpath(path) for path in inputs}
+    for flag, path in outputs.items():
         if not isinstance(path, Path):
             continue
         real = os.path.realpath(path)
@@ -57,7 +61,10 @@ def check_outputs(options: Options, inputs: list[Path]) -> None:
         if not os.access(os.path.dirname(real), os.W_OK | os.X_OK):
             raise InputError(f"{flag} {path}: its folder is not writable")
         taken.add(real)
-    if (folder := options.evidence) is not None:
+
+
+def _check_evidence(folder: Path | None) -> None:
+    if folder is not None:
         try:
             used = folder.exists() and any(folder.iterdir())
         except OSError as error:

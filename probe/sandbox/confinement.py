@@ -34,6 +34,7 @@ class Confinement:
         # Landlock's signal scope covers these too, on kernels that have it.
         unsignallable = [sign * pid for pid in (*self._trusted, keeper) for sign in (1, -1)]
         new_pids = range(keeper + 1, min((p for p in self._older if p > keeper), default=PID_LIMIT))
+        new_pids = range(0) if rules.audits else new_pids
         trap_reads = bool(rules.protected or rules.hidden or rules.linked)
         program = bpf.assemble(trap_reads, unsignallable, rules.track_secrets, new_pids)
         privileges.renounce()

@@ -8,7 +8,7 @@ import os
 import re
 import shlex
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -68,6 +68,19 @@ def read(path: Path, here: str) -> Config:
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     return Config(project, servers)
+
+
+def chosen(servers: list[Server], names: Sequence[str]) -> list[Server]:
+    """Another project's server is taken only by name, and only if none here has that name."""
+    known = dict.fromkeys(server.name for server in servers)
+    for name in names:
+        if name not in known:
+            raise InputError(f"--server {name}: the file has only {', '.join(known)}")
+    if not names:
+        reason = "it belongs to another project; go there, or name it with --server"
+        return [s._replace(left_out=s.left_out or reason) if s.elsewhere else s for s in servers]
+    local = {server.name for server in servers if not server.elsewhere}
+    return [s for s in servers if s.name in names and not (s.elsewhere and s.name in local)]
 
 
 def _project_of(path: Path, here: str) -> str:

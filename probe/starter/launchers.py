@@ -4,17 +4,18 @@ import os
 from collections.abc import Sequence
 
 _NO_NETWORK = "cannot download in a run, which has a fresh home and no network"
+_FETCH = f"{_NO_NETWORK}. Run `genesis-probe fetch` on the plan first."
 _NPM = f"{_NO_NETWORK}. Install the package first (`npm install`) in the folder that `cwd` names."
 _PIP = f"{_NO_NETWORK}. Install the package first, and run its own command."
 _DAEMON = "hands the work to a daemon, where nothing is observed. Run the program itself."
 _CAUTIONS = {
-    ("npx",): _NPM,
+    ("npx",): _FETCH,
     ("bunx",): _NPM,
     ("pnpm", "dlx"): _PIP,
     ("yarn", "dlx"): _PIP,
-    ("uvx",): _PIP,
-    ("uv", "tool"): _PIP,
-    ("pipx", "run"): _PIP,
+    ("uvx",): _FETCH,
+    ("uv", "tool"): _FETCH,
+    ("pipx", "run"): _FETCH,
     ("docker",): _DAEMON,
     ("podman",): _DAEMON,
 }

@@ -55,6 +55,12 @@ class SecretsAndVars:
             if is_secret and name.isidentifier() and not os.path.exists(value):
                 self._export(name)
 
+    @property
+    def originals(self) -> dict[str, str]:
+        """What each secret stands for, by its name. A value that is not known is empty or a gap."""
+        supplied = {one.name: self._environ.get(name, "") for name, one in self._supplied.items()}
+        return supplied | {one.name: value for value, one in self._made_up.items()}
+
     def supply(self, variable: str) -> Hidden:
         """Make the variable a secret, whatever it is called."""
         if variable not in self._supplied:

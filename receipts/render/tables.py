@@ -15,7 +15,7 @@ PHASES, MANIFEST = "Phases", "Manifest before erasure"
 #: Every title, in the order of a report.
 TITLES = (
     *("Findings", "Warnings", PHASES, "Children", "Flags", "Steps", "Allowances", "Telemetry"),
-    *("Workspace", "Hosts", "Oracle"),
+    *("Packages", "Workspace", "Hosts", "Oracle"),
     *("Live proof", "Providers", "Agents", "Audit", "Injected files", "Relay", "Relay rounds"),
     *("Kept files", MANIFEST, "Manifest after erasure"),
 )
@@ -75,6 +75,11 @@ def _run(receipt: Receipt) -> Iterator[Table]:
         PHASES,
         ("Phase", "Outcome", "Time"),
         [(phase.name, phase.outcome, duration(phase.duration_ms)) for phase in receipt.phases],
+    )
+    yield Table(
+        "Packages",
+        ("Child", "Package", "Version", "SHA-256"),
+        [(one.child, one.name, one.version, one.sha256) for one in receipt.packages],
     )
     if workspace := receipt.workspace:
         counts = (workspace.created, workspace.modified, workspace.removed)

@@ -6,6 +6,7 @@ is reported, and is no failure.
 """
 
 import argparse
+import json
 import os
 import shlex
 import shutil
@@ -19,6 +20,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from probe.fetch import cache
+from probe.fetch.launch import parse
+from probe.workspace import toolchains
 from tests.support import namespace, plans
 from tests.support.certificates import Authority
 from tests.support.servers.api import Api
@@ -176,7 +180,51 @@ def gateway(bench: Bench) -> Iterator[Row]:
     yield Row("1,000 HTTPS requests, gateway / direct", ours - our_start, direct - start, 3)
 
 
-CASES = {case.__name__: case for case in (embedded, bigdata, launch, files, suite, store, gateway)}
+def view(bench: Bench) -> Iterator[Row]:
+    """The time that a view adds to the start, for a project of 50,000 files and 20 toolchains."""
+    project, home = bench.scratch / "project", bench.scratch / "home"
+    for number in range(50_000):
+        (folder := project / str(number // 100)).mkdir(parents=True, exist_ok=True)
+        (folder / str(number)).touch()
+    for name, _ in toolchains.folders()[:60:3]:
+        (home / name).mkdir(parents=True, exist_ok=True)
+    plain = ["env", f"HOME={home}", *RUN[:-1]]
+    commands = ([*plain, "--workspace-mode=view", "--", "true"], [*plain, "--", "true"])
+    ours, theirs = bench.race(*commands, cwd=project, factor=3)
+    yield Row("start of a view / a plain run and 0.1 s", ours, theirs + 0.1, 1)
+
+
+def audit(bench: Bench) -> Iterator[Row]:
+    """The same calls, made bare to the same fetched program."""
+    config, project = (
+        HERE.parents[1] / "tests/support/servers/popular.json",
+        bench.scratch / "audit",
+    )
+    project.mkdir()
+    os.environ["XDG_CACHE_HOME"] = str(TOOLS / "popular")
+    path = f"PATH={TOOLS}/node22/bin:{os.environ['PATH']}"
+    given = ["env", f"XDG_CACHE_HOME={TOOLS / 'popular'}", path]
+    shutil.copy(config, project / ".mcp.json")
+    for name in ("sequential-thinking", "filesystem", "github", "time"):
+        entry = json.loads(config.read_bytes())["mcpServers"][name]
+        launch = parse([entry["command"], *entry["args"]], str(project))
+        fetched = launch and cache.find(launch)
+        assert launch is not None and fetched is not None
+        ours = [*given, PROBE, "audit", "--offline", "--json", f"--server={name}"]
+        env = bench.env | {"GENESIS_PROBE_STORE": str(bench.scratch / "store"), "TMPDIR": "/tmp"}
+        found = subprocess.run(ours, cwd=project, env=env, capture_output=True, check=True).stdout
+        (calls := bench.scratch / "calls.json").write_bytes(found)
+        bare = [*given, sys.executable, "-I", "-S", str(HERE / "bare_calls.py"), str(calls), name]
+        audited, direct = bench.race(
+            ours, [*bare, *fetched.program, *launch.arguments], cwd=project
+        )
+        yield Row(f"audit of `{name}` / its bare calls and 1 s", audited, direct + 1, 1)
+
+
+CASES = {
+    case.__name__: case
+    for case in (embedded, bigdata, launch, files, suite, store, gateway, view, audit)
+}
 
 
 def main() -> None:

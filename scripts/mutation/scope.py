@@ -17,6 +17,9 @@ LEFT_OUT = {
     "probe/cli/conformance.py": "it tests the product, and issues no receipt of its own",
     "probe/cli/doctor.py": "it describes the machine; each run finds its level for itself",
     "probe/cli/init.py": "it drafts a plan, which is checked like any other when it runs",
+    "probe/audit/render/*": "it words what an audit has already found",
+    "probe/audit/proving.py": "it drafts a plan, which is checked like any other when it runs",
+    "probe/audit/needs.py": "it drafts a plan, which is checked like any other when it runs",
     "receipts/render/*": "it displays a receipt that has been verified",
     "receipts/diff.py": "it displays receipts that have been verified",
 }
@@ -25,7 +28,7 @@ LEFT_OUT = {
 IN_SCOPE = {
     *("agents", "cli", "clients", "control", "egress", "engine", "genesis", "kernel", "live"),
     *("observe", "plan", "root", "rules", "runtime", "sandbox", "secrets", "steps", "warden"),
-    *("fetch", "suite", "workspace"),
+    *("audit", "fetch", "suite", "workspace"),
 }
 
 

@@ -56,10 +56,10 @@ def test_the_readme_shows_a_real_leak(world):
         (TOP / "README.md").read_text().split("```console\n$ ")[1].split("```")[0].splitlines()
     )
     outcome = world.finish(world.spawn(["sh", "-c", command]))
-    printed = outcome.stderr.replace(str(world.project), "/home/you/notes").splitlines()
+    printed = outcome.stderr.splitlines()
     assert outcome.status == 1
     assert [line for line in shown if line != "..." and line not in printed] == []
-    assert list(world.project.iterdir()) == []
+    assert list(world.project.iterdir()) == list(world.home.iterdir()) == []
 
 
 def test_the_hosts_guide_shows_its_example_and_every_variable():

@@ -19,6 +19,7 @@ LAYERS = [
     {"engine", "genesis", "steps"},
     {"agents", "live", "suite"},
     {"features", "fetch"},
+    {"audit"},
     {"cli"},
     {"__main__"},
 ]
