@@ -205,3 +205,37 @@ def test_the_sinkhole_is_a_setting(world):
     assert probe.run_command(
         ["true"], sinkhole=True, output=io.StringIO(), **within(world)
     ).sinkhole
+
+
+@pytest.mark.parametrize("workspace", [True, "copy"])
+def test_a_workspace_and_what_comes_out_of_it_are_settings(world, workspace):
+    results = {name: world.out / name for name in ("footprint", "patch", "lock", "evidence")}
+    receipt = probe.run_command(
+        ["sh", "-c", 'echo new > made; echo > "$HOME/.profile"'],
+        workspace=workspace,
+        share=[world.outside],
+        forbid=["~"],
+        keep=["made"],
+        output=io.StringIO(),
+        **{name: path for name, path in results.items() if name != "lock"},
+        **within(world),
+    )
+    assert receipt.error.code == Code.FORBIDDEN_CHANGE and not (world.project / "made").exists()
+    assert workspace in (True, receipt.workspace.mode)
+    assert (
+        "+new" in results["patch"].read_text() and "~/.profile" in results["footprint"].read_text()
+    )
+    assert [path.read_text() for path in results["evidence"].rglob("made")] == ["new\n"]
+
+
+def test_a_lock_is_a_setting(world):
+    settings = {"lock": world.out / "probe.lock", "output": io.StringIO(), **within(world)}
+    assert probe.run_command(["true"], update=True, **settings).error is None
+    more = ["sh", "-c", "/bin/true"]
+    assert probe.run_command(more, **settings).error.code == Code.LOCK_DRIFT
+    assert probe.run_command(more, update=True, **settings).error is None
+
+
+def test_one_path_is_not_taken_for_a_list(world):
+    with pytest.raises(TypeError, match="forbid takes a list"):
+        probe.run_command(["true"], forbid="~")

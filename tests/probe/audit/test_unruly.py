@@ -32,6 +32,13 @@ def test_the_server_starts_again_for_the_remaining_tools(auditor):
     assert notes["tools"]["echo"]["programs"] == []
 
 
+@pytest.mark.parametrize(("error", "outcome"), [("Rate limit", "answered"), ("No", "refused")])
+def test_a_tool_is_asked_again_only_when_its_server_limits_its_rate(auditor, error, outcome):
+    once = f"kept.append(1)\nif len(kept) == 1: raise ValueError({error!r})"
+    auditor.add("scripted", call=once, scripted={"inputSchema": {}})
+    assert outcomes(auditor.json()[1]["notes"]) == {"scripted": outcome}
+
+
 def test_a_flood_is_cut_off_at_its_limit(auditor):
     auditor.add("flood", "save")
     tools = auditor.json("--timeout", "100")[1]["notes"]["tools"]

@@ -45,13 +45,23 @@ def test_a_variable_is_replaced_and_the_receipt_says_that_the_digest_does_not_co
 
 @pytest.mark.confined
 @pytest.mark.parametrize(
-    ("flags", "status"), [((), 0), (("--var", "word=x"), 1), (("--allow", "linger=step-1"), 1)]
+    ("flags", "status"),
+    [((), 0), (("--var", "word=x"), 1), (("--allow", "linger=step-1"), 1), (("--workspace",), 1)],
 )
 def test_a_changed_plan_is_not_accepted_under_its_digest(world, flags, status):
     world.run_plan('[vars]\nword = ""\n' + step(command=["true"]), *flags)
     digest = hashlib.sha256((world.project / "plan.toml").read_bytes()).hexdigest()
     accept = ["receipts", "accept", "--policy", "isolation", f"receipt={world.receipt_file}"]
     assert world.cli(*accept).status == 0
+    assert world.cli(*accept, "--plan-sha256", digest).status == status
+
+
+@pytest.mark.confined
+@pytest.mark.parametrize(("flag", "status"), [("--workspace", 0), ("--share=../outside", 1)])
+def test_a_plan_with_a_workspace_is_changed_only_by_sharing_more(world, flag, status):
+    assert world.run_plan("[workspace]\n" + step(command=["true"]), flag).status == 0
+    digest = hashlib.sha256((world.project / "plan.toml").read_bytes()).hexdigest()
+    accept = ["receipts", "accept", "--policy", "isolation", f"receipt={world.receipt_file}"]
     assert world.cli(*accept, "--plan-sha256", digest).status == status
 
 

@@ -59,3 +59,9 @@ def test_a_search_that_runs_out_of_time_blocks_the_run(world, file):
 def test_a_folder_that_was_moved_out_is_searched_to_its_depth(world):
     plan = writing(world, 'mkdir -p d/e; printenv T > d/e/a; mv d "$OUT"')
     assert world.run_plan(plan).codes == {"SECRET_LEAK"}
+
+
+def test_a_file_whose_size_and_date_were_put_back_is_still_searched(world):
+    (world.outside / "a").write_text("x" * 200)
+    script = 'touch -r "$OUT/a" was; printenv T 1<> "$OUT/a"; touch -r was "$OUT/a"'
+    assert world.run_plan(writing(world, script)).codes == {"SECRET_LEAK"}
