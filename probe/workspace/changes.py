@@ -84,7 +84,7 @@ class Changes:
     def _has_content_of(self, path: str, real: str, status: os.stat_result) -> bool:
         own = f"{self._root}/{path}"
         with suppress(OSError):
-            if stat.S_ISLNK(status.st_mode) or os.path.islink(own):
+            if os.path.islink(own):
                 return os.readlink(own) == os.readlink(real)
             return stat.S_ISREG(status.st_mode) and filecmp.cmp(own, real, shallow=False)
         return False

@@ -111,7 +111,7 @@ def _open_shared(area: Area, credentials: Iterable[str], protected: Collection[s
     with suppress(PermissionError):
         links.unfold(area.path, area.real, area.path)
         for credential in credentials:
-            if within(credential, area.real) and credential != area.real:
+            if within(credential, area.real):
                 path = area.path + credential[len(area.real) :]
                 links.unfold(area.path, area.real, os.path.dirname(path))
                 if within(os.path.realpath(os.path.dirname(path)), area.path):

@@ -1,10 +1,11 @@
 """What is copied before a change in a workspace, and what never is."""
 
+import errno
 import os
 
 import pytest
 
-from probe.observe import copy_up
+from probe.observe import copy_up, links
 from probe.observe.paths import Target
 from probe.rules.paths import Area, PathRules
 from tests.probe.workspace.space import put
@@ -28,6 +29,13 @@ def test_only_an_ordinary_open_file_of_a_shared_folder_is_copied(world, name, is
     again = copy_up.unlink_shared(rules, Target(f"{real}/{name}", "file"), [f"{own}/{name}"])
     assert (again, (own / name).is_symlink()) == (is_copied, not is_copied)
     assert os.listdir(own) == [name]
+
+
+def test_a_device_is_never_copied(world):
+    (link := world.tmp / "null").symlink_to(os.devnull)
+    with pytest.raises(OSError) as raised:
+        links.unfold(str(link), os.devnull, str(link))
+    assert raised.value.errno == errno.EINVAL
 
 
 def test_a_folder_that_can_be_renamed_is_left_alone(world):

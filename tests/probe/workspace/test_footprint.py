@@ -159,6 +159,11 @@ def test_a_forbidden_home_is_not_the_project_in_it(space):
     assert "no forbidden change" in outcome.stderr
 
 
+def test_a_shared_folder_is_forbidden_by_its_real_path(space):
+    outcome = space.sh("touch ../outside/a", "--share", "../outside", "--forbid", "../outside")
+    assert outcome.codes == {"FORBIDDEN_CHANGE"}, outcome
+
+
 def test_a_cache_is_forbidden_when_it_is_named(plain):
     assert plain.sh("mkdir ~/.npm", "--forbid", "~/.npm").codes == {"FORBIDDEN_CHANGE"}
 

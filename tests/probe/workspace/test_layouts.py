@@ -54,12 +54,13 @@ def test_a_file_or_link_that_is_made_again_alike_is_no_change(here):
     put(
         here.project, {"same": "-> a", "moved": "-> a", "was-link": "-> a", "was-file": "", "a": ""}
     )
-    os.mkfifo(here.project / "was-pipe")
     stage = copied(here)
     for name in ("same", "moved", "was-link", "was-file"):
         (here.twin / name).unlink()
     put(here.twin, {"same": "-> a", "moved": "-> b", "was-link": "", "was-file": "-> a"})
     (here.twin / "new").mkdir()
+    for path in (*here.twin.glob("was-*"), *here.project.glob("was-*")):
+        os.utime(path, (1, 1), follow_symlinks=False)
     changes, touched = changes_of(here, stage)
     assert changes.project == dict.fromkeys(["moved", "was-link", "was-file"], "modified")
     assert touched >= {*changes.project, "new"}
@@ -105,9 +106,9 @@ def test_poetrys_environment_is_named_unless_another_is_active(here, active):
 
 
 def test_a_shared_folder_gets_its_own_small_state_files_and_loses_no_real_one(here, monkeypatch):
-    monkeypatch.setattr(copy, "MAX_TOP_FILE_BYTES", 1)
+    monkeypatch.setattr(copy, "MAX_TOP_FILE_BYTES", 4096)
     names = [".lock", "a.db", ".closed", ".d/f", "plain", "token", "2/plain"]
-    put(tool := here.home / ".tool", dict.fromkeys(names, "") | {".large": "12"})
+    put(tool := here.home / ".tool", dict.fromkeys(names, "") | {".large": bytes(4097)})
     put(here.path, {"outside/token": "", "home/.tool/away": f"-> {here.outside}"})
     credentials = [tool / "token", tool / "away/token", here.home / ".toox/plain"]
     before = tree(here.home), tree(here.outside)
