@@ -46,6 +46,8 @@ class _Entry(NamedTuple):
     #: Relative to the root; in a workspace, the real path that it stands in for.
     path: str
     in_project: str = ""
+    #: An untouched copy of a file of the user's home, which may rightly hold a secret.
+    is_users: bool = False
 
 
 class _Result(NamedTuple):
@@ -80,7 +82,7 @@ def survey(run: Run, sinks: list[str], complete: bool) -> None:
         naming = {one for one in wanted if one.names(path, in_project)} if can_keep else set()
         with suppress(Signalled):
             result = _Result()
-            if run.tracked.finder.longest:
+            if run.tracked.finder.longest and (naming or not entry.is_users):
                 result = _scan(run, entry, bool(naming), deadline)
             if naming:
                 unkept -= naming
@@ -105,7 +107,7 @@ def _entries(run: Run, listing: Listing) -> Iterator[_Entry]:
     for node in walk(run.root):
         if not changes or (node.parents or [node.name])[0] != layout.WORKSPACE:
             listing.add(node)
-            yield _Entry(node, node.path)
+            yield _Entry(node, node.path, is_users=bool(changes and changes.is_as_laid(node)))
         elif touched := changes.see(node):
             yield _Entry(node, *touched)
     if changes and not run.waiting.loop.signal:

@@ -19,7 +19,7 @@ from probe.secrets.files import scan_file
 from probe.warden.messages import TryViews
 from probe.workspace.changes import Changes
 from probe.workspace.scope import Scope, environments
-from probe.workspace.stage import Stage, Unavailable
+from probe.workspace.stage import Stage, Unavailable, signature
 from receipts import store
 from receipts.codes import Code
 from receipts.fields import parse_time
@@ -43,6 +43,9 @@ def lay_out(run: Run, scope: Scope) -> Stage:
     except OSError as error:
         advice = f"The workspace could not be laid out: {error.strerror}."
         raise blocked(advice, detail=f"the path is {error.filename}") from None
+    for folder, _, names in os.walk(f"{run.root}/{layout.HOME}"):
+        for path in (f"{folder}/{name}" for name in names):
+            stage.copied[os.path.relpath(path, run.root)] = signature(os.lstat(path))
     run.receipt.workspace = Workspace(stage.mode, given=run.loaded.given_workspace)
     run.placeholders.values["plan_dir"] = stage.relocate(run.loaded.folder)
     return stage

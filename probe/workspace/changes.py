@@ -61,6 +61,11 @@ class Changes:
         # An open for writing makes a copy, even if nothing is written.
         return None if real and same and real.st_mtime_ns == status.st_mtime_ns else touched
 
+    def is_as_laid(self, node: Node) -> bool:
+        """Whether an entry of the root is a copy that the workspace made, and is untouched."""
+        known = self._stage.copied.get(node.path)
+        return known is not None and known == signature(node.status())
+
     def conclude(self) -> None:
         """Add the removals, once every entry has been seen. Raises OSError."""
         top = self._stage.layers[0]

@@ -98,3 +98,11 @@ def test_gpg_agent_runs_in_a_view(view):
     )
     outcome = view.sh(f"mkdir -m 700 ~/.gnupg; {script}")
     assert (outcome.status, "OK" in outcome.stdout) == (0, True), outcome
+
+
+def test_a_shared_file_that_holds_a_secret_is_no_leak(space):
+    put(space.home, {".toolrc": "made-up-value"})
+    flags = ["--share", "~/.toolrc", "--secret", "T"]
+    env = {"T": "made-up-value"}
+    assert space.sh("grep -q . ~/.toolrc", *flags, env=env).status == 0
+    assert space.sh("echo $T > ~/.toolrc", *flags, env=env).codes == {"SECRET_LEAK"}
