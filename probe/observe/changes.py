@@ -32,6 +32,8 @@ class Changes:
                     self._note(call, paths[1] + rest)
         elif "xattr" in call.syscall.name and paths:
             self._journal.assume_change(paths[0])
+        elif call.syscall.family == "open" and call.flags() & os.O_TRUNC and paths:
+            self._journal.before_rewrite(paths[0])
 
     def _note(self, call: Call, path: str) -> None:
         area = self._rules.area(path)

@@ -7,7 +7,9 @@ that call. A call that fails, or an open that writes nothing, leaves no trace.
 
 import os
 import stat
+import time
 from collections.abc import Callable
+from contextlib import suppress
 
 from probe.rules.paths import Area
 from probe.rules.verdict import Traces
@@ -17,6 +19,8 @@ MAX_PATHS = 100_000
 MAX_PROGRAMS = 1_000
 #: How many paths of earlier periods are looked at again, since a program may still have them open.
 LATE_WRITES = 256
+#: Before Linux 6.13, and on some file systems, a file's time moves in steps shorter than this.
+TICK_NS = 20_000_000
 
 #: A digest of what a change would alter, odd for a folder; None if nothing is there.
 State = int | None
@@ -62,6 +66,13 @@ class Journal:
         state, job, area = self._known.get(path) or (None, 0, Area(""))
         if state is not None:
             self._known[path] = (state + 2, job, area)
+
+    def before_rewrite(self, path: str) -> None:
+        """Like `assume_change`, for a file so fresh that its time may not move."""
+        if self._known.get(path, (None,))[0] is not None:
+            with suppress(OSError):
+                if time.time_ns() - os.lstat(path).st_ctime_ns < TICK_NS:
+                    self.assume_change(path)
 
     def before_execution(self, job: int, program: str) -> None:
         if len(self._programs) < MAX_PROGRAMS:

@@ -50,9 +50,8 @@ class Sandbox:
         self._observer.network.permits = tuple(permits)
         self._observer.network.gate_open = True
 
-    def grant(self, spans: Iterable[int], permit: Permit) -> None:
-        for span in spans:
-            self._observer.network.granted.setdefault(span, []).append(permit)
+    def grant(self, spans: Iterable[int], permits: list[Permit]) -> None:
+        self._observer.network.granted.update(dict.fromkeys(spans, permits))
 
     def open_gateway(self, link: Link) -> None:
         """From now on, tell the runner of each look-up, and of each connection to a name."""

@@ -119,21 +119,23 @@ class Suite(Feature):
         return self._text(self._blame.take(message.spans), can_be_marked=True)
 
     def _begin(self, message: Begin) -> str:
-        run, grants = self._run, []
+        run, grants, permits = self._run, [], []
         if message.fixture:
             self._blame.fixtures.update(dict.fromkeys(message.spans, message.fixture))
         try:
             for kind, value in message.allow:
                 if kind == "connect" and isinstance(value, str):
                     pattern = markers.connect_pattern(run, value)
-                    permit = Permit(kind, pattern, self._position("connect"))
-                    run.processes.warden.ask(Grant(message.spans, permit))
+                    permits.append(Permit(kind, pattern, self._position("connect")))
                 else:
                     grants.append(markers.grant(run, kind, value))
         except InputError as error:
             return plain(str(error))
         finally:
             self._blame.begin(message.spans, message.test, grants)
+            # A shared fixture's span passes from test to test, and must not keep the last one's.
+            if "connect" in self._positions:
+                run.processes.warden.ask(Grant(message.spans, permits))
         return ""
 
     def _rest(self) -> dict[str, str]:

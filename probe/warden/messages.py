@@ -59,10 +59,10 @@ class Open(NamedTuple):
 
 
 class Grant(NamedTuple):
-    """Let the processes of these spans, and no others, reach an address."""
+    """From now on, let the processes of these spans, and no others, reach these addresses."""
 
     spans: list[int]
-    permit: Permit
+    permits: list[Permit]
 
 
 class Track(NamedTuple):

@@ -110,8 +110,8 @@ class Warden:
                 return job.keeper
             case messages.Open(permits):
                 return self._open(permits)
-            case messages.Grant(spans, permit) if jobs.sandbox:
-                jobs.sandbox.grant(spans, permit)
+            case messages.Grant(spans, permits) if jobs.sandbox:
+                jobs.sandbox.grant(spans, permits)
             case messages.Track(name, value) if jobs.sandbox:
                 jobs.sandbox.track(name, value)
             case messages.Admit(inode) if jobs.sandbox:

@@ -11,6 +11,8 @@ from receipts.codes import WARNINGS, Code
 #: Distinct targets kept for one job, code and span. As many again are kept by their folder alone,
 #: and further ones are only counted.
 MAX_TARGETS = 50
+#: In a span, which is one test's, a marker must still find the paths that it names.
+MAX_TARGETS_IN_SPAN = 50_000
 
 
 class Sightings:
@@ -49,9 +51,10 @@ class Sightings:
 
     def _see(self, seen: Seen) -> None:
         kept = self._targets[seen.job, seen.code, seen.span]
-        if seen not in self._untold and kept >= MAX_TARGETS and "/" in seen.target:
+        most = MAX_TARGETS_IN_SPAN if seen.span else MAX_TARGETS
+        if seen not in self._untold and kept >= most and "/" in seen.target:
             seen = seen._replace(target=f"{os.path.dirname(seen.target)}/*", detail="")
-        if seen not in self._untold and kept >= 2 * MAX_TARGETS:
+        if seen not in self._untold and kept >= 2 * most:
             seen = seen._replace(target="", operation="", program="", detail="")
         if seen in self._untold:
             self._untold[seen] += 1

@@ -100,7 +100,8 @@ class Copier:
                 fcntl.ioctl(copy, FICLONE, source)
             except OSError:
                 self._clones = False
-                if shutil.disk_usage(self._mirror).free < self._total - self._done:
+                disk = shutil.disk_usage(self._mirror)  # Some, such as ramfs, give no size.
+                if disk.total and disk.free < self._total - self._done:
                     raise self._no_room() from None
         return self._clones
 

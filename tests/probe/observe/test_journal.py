@@ -73,6 +73,17 @@ def test_only_an_existing_path_can_be_assumed_to_change(journal, touching, tmp_p
     assert list(map(journal.has_changed, [*paths, "/unknown"])) == [True, False, False, False]
 
 
+@pytest.mark.parametrize(("tick", "files"), [(10**12, [(1, "./a", True, True, False)]), (0, [])])
+def test_a_rewrite_is_assumed_only_of_a_fresh_file(
+    journal, touching, tmp_path, monkeypatch, tick, files
+):
+    monkeypatch.setattr(module, "TICK_NS", tick)
+    (tmp_path / "a").touch()
+    for name in ("a", "absent"):
+        journal.before_rewrite(str(touching(name)))
+    assert journal.cut().files == files
+
+
 def test_past_its_limits_the_unknown_counts_as_changed(journal, touching, monkeypatch):
     monkeypatch.setattr(module, "MAX_PATHS", 1)
     monkeypatch.setattr(module, "MAX_PROGRAMS", 1)

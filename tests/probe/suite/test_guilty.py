@@ -1,6 +1,7 @@
 """Exactly the guilty tests fail. The suites are in `cases`."""
 
 import socket
+import subprocess
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pytest
 
 from tests.probe.suite import rig
 from tests.support import namespace
-from tests.support.world import eventually
+from tests.support.world import eventually, is_root
 
 pytestmark = [pytest.mark.confined, pytest.mark.namespace]
 
@@ -91,3 +92,16 @@ def test_a_suite_whose_findings_are_all_excused_passes(scene):
     outcome = rig.run(scene, "-k", chosen)
     assert (outcome.status, outcome.receipt["status"]) == (0, "success"), outcome
     assert "12 passed" in outcome.stdout
+
+
+@pytest.mark.skipif(not is_root(), reason="it mounts a file system")
+def test_a_rewrite_is_seen_where_file_times_are_coarse(unprivileged):
+    world = unprivileged
+    test = "@pytest.mark.parametrize('n', range(100))\n"
+    test += "def test(n): (Path.home() / 'a').write_text('x')"
+    world.write("test_it.py", f"import pytest\nfrom pathlib import Path\n{test}")
+    subprocess.run(["mount", "-t", "ramfs", "-o", "mode=1777", "none", world.tmp], check=True)
+    try:
+        assert "100 failed" in rig.run(world, "-q", "--tb=no", mode="copy").stdout
+    finally:
+        subprocess.run(["umount", "--lazy", world.tmp], check=True)

@@ -4,6 +4,8 @@ import ctypes
 import os
 import signal
 import socket
+import subprocess
+import sys
 from contextlib import suppress
 from pathlib import Path
 
@@ -107,6 +109,31 @@ def test_connect():
 def test_connect_is_not_inherited():
     """NETWORK_DENIED"""
     assert not (reaches("127.0.0.1") or reaches_socket())
+
+
+@pytest.fixture(scope="module")
+def server():
+    """Reaches the port whenever it is asked, from a process of the fixture's own."""
+    code = "import shared, sys\nfor _ in sys.stdin: print(shared.reaches('127.0.0.1'), flush=True)"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    with subprocess.Popen([sys.executable, "-c", code], **pipes) as process:
+        yield lambda: process.stdin.write(b"\n") and process.stdout.readline() == b"True\n"
+
+
+@allow(connect=f"localhost:{PORT}")
+def test_connect_through_a_fixture(server):
+    assert server()
+
+
+def test_a_fixture_does_not_keep_connect(server):
+    """NETWORK_DENIED"""
+    assert not server()
+
+
+@allow(change="~/*.log")
+def test_many_changes():
+    for number in range(150):
+        write(HOME / f"{number}.log")
 
 
 @allow(linger=True)
