@@ -124,15 +124,13 @@ class Account:
         for name, actor in ((None, server.startup), *server.tools.items()):
             yield from concerns.of_footprint(name, actor)
         for fault, name in self.faults:
-            if not _is_in_tmp(fault) and (found := concerns.of_fault(fault)):
+            if _is_in_tmp(fault):  # It is among the tool's files, as it would be in a view.
+                continue
+            if found := concerns.of_fault(fault):
                 yield Evidence(found[0], name, found[1])
             is_write = fault.code in (Code.OUTSIDE_WRITE, Code.OUTSIDE_ATTEMPT)
             is_read_only = name and server.tools[name].hint("readOnlyHint") is True
-            if (
-                is_write
-                and is_read_only
-                and not concerns.is_incidental(File(fault.target, "created"))
-            ):
+            if is_write and is_read_only and not concerns.is_log_or_cache(fault.target):
                 yield Evidence("read-only-tool-wrote", name, fault.target)
 
     def _why_failed(self) -> str:

@@ -34,7 +34,11 @@ def is_incidental(file: File) -> bool:
     """Whether a change is only housekeeping."""
     passing = file.change == "transient" and _PASSING.fullmatch(file.path)
     passing = passing or re.match(r"/tmp/[^/]*\*", file.path)  # A made-up name is a temporary one.
-    return bool(passing or _INCIDENTAL.fullmatch(file.path) or is_cache(file.path))
+    return bool(passing) or is_log_or_cache(file.path)
+
+
+def is_log_or_cache(path: str) -> bool:
+    return bool(_INCIDENTAL.fullmatch(path)) or is_cache(path)
 
 
 def is_startup_file(path: str) -> bool:

@@ -17,6 +17,7 @@ from probe.clients.plain import PlainSession
 from probe.clients.session import Broken
 from probe.clients.sessions import attach
 from probe.kernel import procfs
+from probe.report.portable import Portable
 from probe.runtime.faults import Fault, Halt, blocked
 from probe.runtime.feature import Feature
 from probe.runtime.launch import Stdio
@@ -26,6 +27,7 @@ from probe.runtime.output import Callbacks
 from probe.runtime.process import Process
 from probe.runtime.run import Run
 from probe.runtime.watch import LAST_WORDS, Watch
+from probe.steps import surfaces
 from probe.warden import census
 from receipts.codes import Code
 
@@ -102,6 +104,7 @@ class Exercise(Feature):
     def journey(self, gate: OpenGate) -> None:
         run = self.run
         self._process.serves = False  # From here on, a crash is a tool's outcome.
+        surfaces.note(run, self._child, Portable(run).value(self.listed or []))
         self._settle(None)
         deadline = run.waiting.loop.now() + MAX_SECONDS
         for number, name in enumerate(self._to_call(), 1):

@@ -36,7 +36,7 @@ MEANINGS: dict[Kind, str] = {
 OUTCOMES: dict[Outcome, str] = {
     "answered": "answered",
     "erred": "ran, and gave an error",
-    "refused": "not exercised: it refused its arguments",
+    "refused": "not exercised: it refused the call",
     "timed-out": "not exercised to its end: it did not answer in time",
     "crashed": "not exercised to its end: the server broke off",
     "not-called": "not exercised: it was not called",

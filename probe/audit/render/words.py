@@ -64,6 +64,7 @@ def gist(server: Server) -> str:
     concerns = len({(sight.kind, sight.tool) for sight in server.unreviewed})
     parts = [count(concerns, "concern") if concerns else "no concern"]
     if reviewed := len(server.concerns) - concerns:
+        parts = [count(concerns, "new concern") if concerns else "no new concern"]
         parts.append(f"{reviewed} reviewed")
     parts += [f"{count(len(server.drift), 'change')} from the lock"] * bool(server.drift)
     return f"{', '.join(parts)}; {exercised:,} of {count(len(server.tools), 'tool')} exercised"
@@ -86,9 +87,14 @@ def concerns(sights: Iterable[Evidence]) -> list[tuple[str, str, list[str]]]:
 def rows(server: Server) -> list[Row]:
     """Start-up first, then the tools that did something, then the rest."""
     grouped: dict[str, Row] = {}
+    concerned = {concern.tool for concern in server.concerns}
     for name, tool in server.tools.items():
         row = row_of(tool)
-        grouped.setdefault(repr(row), row).tools.append(name)
+        if name in concerned and not any(row):
+            row = row._replace(outcome="only what its concerns say")
+        said = short(" ".join(tool.error.split()), 160) if tool.outcome == "refused" else ""
+        first = row._replace(outcome=f'{row.outcome}, with "{said}"') if said else row
+        grouped.setdefault(repr(row), first).tools.append(name)
     ordered = sorted(
         grouped.values(), key=lambda r: (not (r.writes or r.calls or r.runs), r.outcome)
     )

@@ -107,7 +107,7 @@ def test_it_is_the_same_for_another_user_in_another_folder(auditor, unprivileged
     assert texts[0] == texts[1] and "Reads . and ~" in texts[0]
     assert texts[0] == json.dumps(json.loads(texts[0]), indent=2, sort_keys=True) + "\n"
     again = auditor.run("--lock", auditor.lock)
-    assert again.status == 0 and "no concern, 6 reviewed" in again.stdout, again
+    assert again.status == 0 and "no new concern, 6 reviewed" in again.stdout, again
 
 
 @really

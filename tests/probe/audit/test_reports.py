@@ -118,3 +118,14 @@ def test_ordinary_text_is_left_alone():
     plain = "Größe\xa0在 ⚠\ufe0f ok\n\tnext"
     server = Server("audited", tools={"a": Tool(definition={"description": plain})})
     assert list(words.hidden_texts(server)) == []
+
+
+def test_a_refusal_is_quoted_and_a_tool_with_a_concern_is_not_called_idle():
+    tools = {name: Tool(outcome="answered") for name in ("idle", "nosy")}
+    tools |= {name: Tool(outcome="refused", error=f"no\n{name}") for name in ("a", "b")}
+    server = Server("audited", tools=tools, concerns=[Concern("decoy-read", "nosy")])
+    assert {tuple(row.tools): row.outcome for row in words.rows(server)[1:]} == {
+        ("idle",): "",
+        ("nosy",): "only what its concerns say",
+        ("a", "b"): 'not exercised: it refused the call, with "no a"',
+    }
