@@ -60,7 +60,7 @@ def test_all_controls_pass_and_leave_nothing(anyone):
 
 
 def test_a_control_that_is_not_run_is_listed_and_not_counted(world):
-    outcome = world.cli("conformance", "--level", "attested", "dot-dot", "PROTECTED_READ")
+    outcome = world.cli("conformance", "--level", "attested", "dot-dot", "read")
     rows = [line.split()[:6] for line in outcome.stdout.splitlines()]
     assert ["SINK_OUTSIDE_ROOT", "dot-dot", "ok", "ok", "has", "a"] in rows
     assert ["PROTECTED_READ", "read", "not", "run", "not", "run"] in rows
@@ -87,14 +87,14 @@ def test_a_machine_without_confinement_is_blocked(monkeypatch):
         ("probe/gate.py", "if not inside:", "if False:", "symlink", "red: it gave success"),
         ("probe/gate.py", "if not inside:", "if True:", "symlink", "green: it gave SINK_OUTSIDE"),
         ("probe/gate.py", "if escapes:", "if False:", "hard-link", "red: it gave success"),
-        ("probe/observe/paths.py", "if not is_protected(rules, target.path):", "if True:",
+        ("probe/observe/paths.py", "if is_protected(rules, real := ", "if False and (real := ",
          "read", "red: it gave success"),
         # The next two still give the right receipt: only the control's own look shows the harm.
         ("probe/observe/paths.py", "denial = errno.EACCES if", "denial = None if",
          "chmod", "red: a file outside the root changed"),
         ("probe/observe/addresses.py", "Verdict(errno.EACCES, code,", "Verdict(None, code,",
          "stranger", "red: a connection arrived"),
-        ("probe/warden/stopping.py", "jobs.tell(Left(job.number, programs))", "pass",
+        ("probe/warden/stopping.py", "jobs.tell(Left(job.number, programs, span))", "pass",
          "daemon", "red: it gave success"),
         ("probe/sandbox/confinement.py", "landlock.restrict_self(self.ruleset)", "pass",
          "write", "red: it gave EVIDENCE_UNAVAILABLE"),

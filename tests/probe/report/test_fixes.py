@@ -21,7 +21,7 @@ CASES = {
     "shrugged-write": ("echo > OUT/file; true", "attempt"),
     "pid-in-name": ("echo > /tmp/app.$$; true", "attempt"),
     "time-in-name": ("echo > OUT/run-$(date +%s%N).log; true", "attempt"),
-    "random-name": ("mktemp -p /tmp; mktemp OUT/appXXXXXX; true", "attempt"),
+    "random-name": ("mktemp -p /tmp; mktemp OUT/app.XXXXXX; true", "attempt"),
     "python-temporary": (
         "python3 -c 'import tempfile as t; t.mkstemp(dir=\"/tmp\")'; true",
         "attempt",
