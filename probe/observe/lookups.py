@@ -58,7 +58,7 @@ class Lookups:
         self._answers, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         with theirs:
             link.tell(AnswerChannel(), [theirs.fileno()])
-        link.watch(self._responder.fileno(), self._hear_datagrams)
+        link.watch(self._responder.fileno(), lambda _: self._read_datagrams(BATCH))
         link.watch(self._answers.fileno(), lambda _: self._deliver_answers())
 
     def connect_datagram(
@@ -118,9 +118,7 @@ class Lookups:
 
     def flush(self, has_ended: Callable[[int], bool]) -> None:
         """Pass on the waiting queries. Then report the silent sockets whose time or job is over."""
-        for _ in range(MAX_SOCKETS // BATCH):
-            if not self._read_datagrams():
-                break
+        self._read_datagrams(MAX_SOCKETS)
         for _, read in list(self._streams.values()):
             read(0)
         for ticket, (job, deadline, report) in list(self._silent.items()):
@@ -132,19 +130,14 @@ class Lookups:
         self._silent.pop(ticket, None)
         self._link.tell(Query(*asker, ticket, data), ())
 
-    def _hear_datagrams(self, _: int) -> None:
-        self._read_datagrams()
-
-    def _read_datagrams(self) -> bool:
-        """Returns whether more may be waiting."""
-        for _ in range(BATCH):
+    def _read_datagrams(self, most: int) -> None:
+        for _ in range(most):
             try:
                 data, ticket = self._responder.recvfrom(memory.PAGE)
             except BlockingIOError:
-                return False
+                return
             if asker := self._askers.get(ticket):
                 self._ask(asker, ticket, data)
-        return True
 
     def _read_stream(self, ticket: Ticket, asker: _Asker, held: bytearray, _: int) -> None:
         """Each message comes after its length, in two bytes (RFC 1035, section 4.2.2)."""
