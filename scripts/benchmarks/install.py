@@ -21,6 +21,7 @@ from typing import NamedTuple
 import multiprocess
 
 from tests.support import namespace
+from tests.support.needs import TOP
 from tests.support.world import NOBODY, Outcome, World, is_root
 
 OLDEST = (3, 11)
@@ -123,6 +124,11 @@ def use(world: World, python: Python, source: str, scratch: Path) -> None:
     leaky = run(probe, "run", *flags, "--", "sh", "-c", "echo lost >leak; true", status=1)
     caught = leaky.codes == {"OUTSIDE_WRITE"} and not (world.project / "leak").exists()
     expect(caught, "the leak was not both denied and named", leaky)
+    kept = run(probe, "run", "--workspace", *flags, "--", "sh", "-c", "echo kept >leak")
+    expect(not (world.project / "leak").exists(), "the workspace changed the project", kept)
+    server = shutil.copy(TOP / "tests/support/servers/planted.py", world.project)
+    audit = run(probe, "audit", "--format", "html", "--", "python", server, "peek", status=1)
+    expect("read-only-tool-wrote" in audit.stdout, "the audit's page lacks its concern", audit)
     expect(not world.roots(), "a root was left", run(probe, "conformance", "dot-dot"))
 
 
