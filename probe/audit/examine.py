@@ -16,6 +16,7 @@ from probe.audit.exercise import Exercise, Settings
 from probe.audit.model import Server
 from probe.audit.needs import Needs
 from probe.audit.targets import Target
+from probe.containment import within
 from probe.engine.phases import execute
 from probe.kernel import privileges
 from probe.plan import project, rules
@@ -61,6 +62,8 @@ def _compile(target: Target, source: Path | None, scratch: ExitStack) -> Loaded:
     plan.workspace = plan.workspace or Workspace()
     if not plan.workspace.project:
         top = project.find(folder)
+        if (child.cwd or "").startswith("{plan_dir}") and not within(os.path.realpath(folder), top):
+            top = folder  # The server works there, and not in the working folder's checkout.
         if project.unfit(top):  # A user's own settings belong to no project.
             top = scratch.enter_context(tempfile.TemporaryDirectory(prefix="gp-project-"))
             child.cwd = escape(top) if child.cwd == "{plan_dir}" else child.cwd

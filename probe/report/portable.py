@@ -18,7 +18,8 @@ class Portable:
     def __init__(self, run: Run, hidden: Mapping[str, str] = {}) -> None:
         """`hidden` has further secrets to mask, which the run itself never held."""
         root, top = run.root, run.binding.project
-        self._finders = [run.tracked.finder, Finder(hidden)]
+        further = Finder({name: os.fsdecode(_bytes(value)) for name, value in hidden.items()})
+        self._finders = [run.tracked.finder, further]
         self._names = {os.path.expanduser("~"): "{home}", root: "{root}"}
         self._names |= {os.path.realpath(os.path.expanduser("~")): "{home}"}
         self._names |= {f"{root}/{layout.HOME}": "~", f"{root}/{layout.TMP}": "/tmp"}
@@ -32,7 +33,7 @@ class Portable:
         for finder in self._finders:
             text = finder.mask(text) if finder.longest else text
         text = self._path.sub(lambda found: self._names[found[0]], text)
-        return os.fsencode(text).decode(errors="backslashreplace")
+        return _bytes(text).decode(errors="backslashreplace")
 
     def value(self, value: Any, depth: int = 0) -> Any:
         """The same for every key and text of a JSON value."""
@@ -46,3 +47,8 @@ class Portable:
             return [self.value(item, depth + 1) for item in value]
         fits = not isinstance(value, int | float) or -(2**63) <= value < 2**63
         return value if fits else str(value)
+
+
+def _bytes(text: str) -> bytes:
+    """In UTF-8 whatever the locale, as a server and a configuration have it."""
+    return text.encode(errors="surrogateescape")

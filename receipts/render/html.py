@@ -1,6 +1,6 @@
 """Writes a report as one HTML page that loads nothing and runs no script."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import resources
 from typing import NamedTuple
 
@@ -27,16 +27,20 @@ class Bar(NamedTuple):
     width: float
 
 
-def render(views: Sequence[View], changes: Sequence[Change]) -> str:
-    files = resources.files(__package__)
-    environment = jinja2.Environment(
+def templates(as_text: Callable[[object], object]) -> jinja2.Environment:
+    """Escapes every value, after `as_text` has had it."""
+    return jinja2.Environment(
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
         keep_trailing_newline=True,
-        finalize=_as_text,
+        finalize=as_text,
     )
+
+
+def render(views: Sequence[View], changes: Sequence[Change]) -> str:
+    files, environment = resources.files(__package__), templates(_as_text)
     environment.filters |= {"tone": words.tone, "describe": describe}
     by_title = [{table.title: table for table in view.tables} for view in views]
     return environment.from_string(files.joinpath("report.html").read_text("utf-8")).render(

@@ -2,23 +2,16 @@
 
 from importlib import resources
 
-import jinja2
 import orjson
 from markupsafe import Markup
 
 from probe.audit.model import MEANINGS, NO_JAIL, OUTCOMES, Server
 from probe.audit.render import words
+from receipts.render.html import templates
 
 
 def render(servers: dict[str, Server]) -> str:
-    environment = jinja2.Environment(
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-        finalize=_as_text,
-    )
+    environment = templates(_as_text)
     environment.filters["json"] = lambda v: orjson.dumps(v, option=orjson.OPT_INDENT_2).decode()
     own, shared = resources.files(__package__), resources.files("receipts.render")
     styles = (shared.joinpath("report.css"), own.joinpath("audit.css"))

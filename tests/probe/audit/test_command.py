@@ -118,3 +118,20 @@ def test_reports_go_to_a_file_or_are_printed(auditor):
     assert "- **read-only-tool-wrote** by peek" in auditor.run("--format=markdown").stdout
     log = json.loads(auditor.run("--format=sarif").stdout)
     assert [result["ruleId"] for result in log["runs"][0]["results"]] == ["read-only-tool-wrote"]
+
+
+def test_a_configuration_outside_the_working_checkout_is_its_own_project(auditor):
+    world = auditor.world
+    auditor.add("save")
+    (world.out / ".git").mkdir()
+    status, servers = auditor.json(world.project / ".mcp.json", cwd=world.out)
+    assert (status, servers["notes"]["tools"]["save"]["files"][0]["path"]) == (0, "./notes.txt")
+
+
+def test_an_ascii_locale_changes_nothing(auditor):
+    auditor.add("echo", echo={"description": "Grüße"})
+    auditor.servers["notes"]["env"]["OTHER_TOKEN"] = "Schlüssel-0123456789"
+    auditor.entry("notes", **auditor.servers["notes"])
+    plain = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    tools = auditor.json(env=plain)[1]["notes"]["tools"]
+    assert tools["echo"]["definition"]["description"] == "Grüße"
