@@ -35,12 +35,14 @@ class Room(NamedTuple):
 
 
 _SCREEN = Room(causes=30, examples=3, fixes=4, output=12, lists=5, width=400)
+#: Two screens, less the lines that say where the rest is.
+_MOST_LINES = 58
 _UNLIMITED = Room(*[10**9] * 6)
 
 
 def for_screen(run: Run, with_output: bool) -> str:
     """Without `with_output`, a wrapped command's output is left out, having just been shown."""
-    text = _render(run, _SCREEN, with_output)
+    text = _short(run, with_output)
     if text != _render(run, _UNLIMITED, with_output):
         text += "\n\nThis is shortened. With --private-report FILE the rest goes to FILE.details."
     return text
@@ -49,7 +51,7 @@ def for_screen(run: Run, with_output: bool) -> str:
 def save(run: Run, target: Path) -> None:
     """Raises OSError."""
     footprint = footprint_lines.lines(run, with_paths=True)
-    short, whole = (_render(run, room, True, footprint) for room in (_SCREEN, _UNLIMITED))
+    short, whole = _short(run, True, footprint), _render(run, _UNLIMITED, True, footprint)
     details = details_path(target)
     with suppress(FileNotFoundError), open(details, "rb") as earlier:
         if earlier.read(len(_HEADING)) != _HEADING.encode():
@@ -60,6 +62,15 @@ def save(run: Run, target: Path) -> None:
         store.write_atomic(details, f"{whole}\n".encode(), 0o600)
         short += f"\n\nThis is shortened. All of it is in {printable(str(details))}."
     store.write_atomic(Path(os.path.realpath(target)), f"{short}\n".encode(), 0o600)
+
+
+def _short(run: Run, with_output: bool, footprint: Sequence[str] = ()) -> str:
+    """The lists give way where the parts together would not fit."""
+    for lists in range(_SCREEN.lists, 0, -1):
+        text = _render(run, _SCREEN._replace(lists=lists), with_output, footprint)
+        if text.count("\n") < _MOST_LINES:
+            break
+    return text
 
 
 def _render(run: Run, room: Room, with_output: bool, footprint: Sequence[str] = ()) -> str:

@@ -147,7 +147,7 @@ def npx(world):
 def test_npx_cannot_download_in_a_fresh_home_and_the_report_says_so(world, npx):
     outcome = world.run_plan(child("s", npx, mcp="stdio"))
     assert outcome.error == ("CHILD_FAILED", "child-readiness"), outcome
-    assert "Install the package first" in outcome.report
+    assert "Run `genesis-probe fetch`" in outcome.report
 
 
 def test_npx_writes_a_key_argument_into_its_log(world, npx):

@@ -513,6 +513,6 @@ def test_a_real_configuration_runs_once_its_package_is_installed(world):
     world.env["PATH"] += os.pathsep + os.path.dirname(program("npx"))
     server = {"command": "npx", "args": ["-y", "@modelcontextprotocol/server-memory"]}
     world.write(".mcp.json", json.dumps({"mcpServers": {"memory": server}}))
-    assert "Install the package first" in world.cli("init").stderr
+    assert "Run `genesis-probe fetch`" in world.cli("init").stderr
     outcome = world.run("run", "probe.toml")
     assert outcome.status == 0, outcome
