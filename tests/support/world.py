@@ -147,8 +147,12 @@ class World:
 
     def strays(self):
         """Living processes whose working folder is, or was, in one of this world's roots."""
-        everyone = psutil.process_iter(["cwd"])
-        return [p for p in everyone if (p.info["cwd"] or "").startswith(f"{self.tmp}/")]
+        found = []
+        for process in psutil.process_iter():
+            # Another test's process may be in a folder whose path is too long to be read.
+            with suppress(OSError, psutil.Error):
+                found += [process] * process.cwd().startswith(f"{self.tmp}/")
+        return found
 
     def close(self):
         for process in self.started:

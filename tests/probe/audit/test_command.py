@@ -135,3 +135,13 @@ def test_an_ascii_locale_changes_nothing(auditor):
     plain = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
     tools = auditor.json(env=plain)[1]["notes"]["tools"]
     assert tools["echo"]["definition"]["description"] == "Grüße"
+
+
+def test_a_server_that_needs_a_real_hosts_placeholder_is_not_started(auditor):
+    env = {"NOTES_TOKEN": "{placeholder.api}"}
+    plan = 'version = 1\nname = "t"\n[secrets.key]\n'
+    plan += child("notes", [ECHO["command"], *ECHO["args"]], mcp="stdio", env=env)
+    plan += table("[hosts.api]", match="api.test", remote=True, custody="key")
+    status, servers = auditor.json(auditor.world.write("plan.toml", plan))
+    assert (status, servers["notes"]["receipt"]) == (3, None), servers
+    assert "{placeholder.api}" in servers["notes"]["reason"]

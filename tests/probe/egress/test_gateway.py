@@ -343,8 +343,11 @@ def test_a_connection_that_the_runner_has_no_descriptor_for_blocks_the_run(world
 import resource
 resource.setrlimit(resource.RLIMIT_NOFILE, (200, 200))
 address = socket.gethostbyname("api.test")
-kept = [raw(address) for _ in range(100)]
-kept[-1].recv(1)
+kept = []
+for _ in range(100):  # One at a time, since the kernel also limits descriptors that are in transit.
+    kept.append(raw(address))
+    kept[-1].sendall(b"GET / HTTP/1.1\\r\\nHost: api.test\\r\\n\\r\\n")
+    kept[-1].recv(1)
 """
     few = partial(resource.setrlimit, resource.RLIMIT_NOFILE, (64, 200))
     outcome = world.run_plan(host(replies=[]) + script(code), preexec_fn=few)
