@@ -9,6 +9,8 @@ from typing import BinaryIO
 
 import orjson
 
+from probe.runtime.sight import Sight
+
 MAX_BYTES = 16 * 1024 * 1024
 MAX_FILES = 1000
 
@@ -32,10 +34,22 @@ def open_regular(path: Path) -> BinaryIO:
     return os.fdopen(descriptor, "rb")
 
 
-def read(top: Path) -> Tree:
-    """Read all but `.git`. Raises OSError for a link, a special file or too large a tree."""
-    if os.path.realpath(top.parent) != str(top.parent):
+def read(top: Path, sight: Sight | None = None) -> Tree:
+    """Read all but `.git`. Raises OSError for a link, a special file or too large a tree.
+
+    With `sight`, `top` is a path as the children see it.
+    """
+    sight = sight or Sight()
+    if sight.resolve(top.parent) != str(top.parent):
         raise OSError(0, "reached through a link", str(top))
+    try:
+        return _read(sight.reach(top))
+    except OSError as error:
+        name = str(error.filename).replace(str(sight.reach(top)), str(top), 1)
+        raise OSError(error.errno, error.strerror, name) from None
+
+
+def _read(top: Path) -> Tree:
     tree: Tree = {}
     room, pending = MAX_BYTES, [top]
     while pending:

@@ -21,7 +21,7 @@ def ask(run: Run) -> Callable[[], None]:
     outputs = [run.ledger.files[0].parent, *run.ledger.files[1:]]
     if isinstance(report := run.options.private_report, Path):
         outputs += [report, details_path(report)]
-    outputs += filter(None, [run.options.footprint, run.options.patch])
+    outputs += filter(None, [run.options.footprint, run.options.patch, run.options.transcript])
     outputs += [Path(run.root)] if run.root else []
     task = run.waiting.loop.submit(partial(_describe, top, outputs))
 

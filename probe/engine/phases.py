@@ -127,7 +127,7 @@ def _begin(loaded: Loaded, options: Options, loop: Loop) -> Run:
         lease.release()
         run.processes.warden.close()
         raise InputError(f"cannot write the receipt {error.filename}: {error.strerror}") from None
-    for older in filter(None, (options.footprint, options.patch)):
+    for older in filter(None, (options.footprint, options.patch, options.transcript)):
         with suppress(OSError):  # If this run writes none, it must not be taken for this run's.
             os.unlink(os.path.realpath(older))
     _silence_libraries(logs=not loaded.wraps)

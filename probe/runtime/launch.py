@@ -16,6 +16,7 @@ from probe.runtime.ledger import Ledger
 from probe.runtime.loop import Loop
 from probe.runtime.output import Callbacks, Reader
 from probe.runtime.process import Process
+from probe.runtime.sight import Sight
 from probe.runtime.tracked import Tracked
 from probe.warden import messages
 from probe.warden.client import WardenClient
@@ -68,6 +69,7 @@ class Processes:
         #: The footprint's periods that have ended, each with the step that it was, if any.
         self.periods: list[tuple[str | None, Traces]] = []
         self.stage: Stage | None = None
+        self.sight = Sight()
         #: Takes each look-up, and each connection to a name. A feature sets it before the gate.
         self.on_traffic: Callable[[Traffic], None]
         #: Each may add to the environment of a program that is about to start.
@@ -156,6 +158,8 @@ class Processes:
             case messages.Crashed(bug):
                 detail = f"the warden failed with {bug}"
                 self._findings.halt(Fault(Code.UNEXPECTED_FAILURE, detail=detail))
+            case messages.Mounted(top):
+                self.sight = Sight(top)
             case messages.Started(job, pid):
                 self.all[job].pid = pid
             case messages.Emptied(job):

@@ -26,6 +26,7 @@ class Options(NamedTuple):
     events: bool = False
     footprint: Path | None = None
     patch: Path | None = None
+    transcript: Path | None = None
     #: As in `PathRules`.
     doomed: int | None = None
     audits: bool = False
@@ -41,7 +42,7 @@ def check_outputs(options: Options, inputs: list[Path]) -> None:
     envelope = options.receipt and envelope_path(Path(os.path.realpath(options.receipt)))
     files: dict[str, object] = {"--receipt": options.receipt, "the envelope": envelope}
     files |= {"--private-report": options.private_report, "--footprint": options.footprint}
-    check_files(files | {"--patch": options.patch}, inputs)
+    check_files(files | {"--patch": options.patch, "--transcript": options.transcript}, inputs)
     _check_evidence(options.evidence)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from probe.rules.traffic import AnswerChannel, Connection
 from probe.warden import server
 from probe.warden.lease import Lease
-from probe.warden.messages import Answer, Messenger, Request
+from probe.warden.messages import Answer, Messenger, Mounted, Request
 
 
 class WardenLost(Exception):
@@ -63,7 +63,7 @@ class WardenClient:
         except EOFError:
             self.lost = True
             raise WardenLost from None
-        if descriptors and isinstance(message, AnswerChannel | Connection):
+        if descriptors and isinstance(message, AnswerChannel | Connection | Mounted):
             message = message._replace(descriptor=descriptors[0])
         if not isinstance(message, Answer):
             self._on_event(message)

@@ -115,6 +115,12 @@ class Answer(NamedTuple):
     value: Any
 
 
+class Mounted(NamedTuple):
+    """The views are mounted. Comes with a descriptor of `/` as the jobs see it."""
+
+    descriptor: int = -1
+
+
 class Started(NamedTuple):
     job: int
     pid: int
@@ -180,7 +186,9 @@ Request = (
     | Erase
 )
 _PARTS = (Area, Caller, Mount, PathRules, Permit, Resolver, Traces, Written)
-Event = Answer | Started | Exited | Emptied | Left | Seen | Used | Totals | Crashed | Traffic
+Event = (
+    Answer | Mounted | Started | Exited | Emptied | Left | Seen | Used | Totals | Crashed | Traffic
+)
 _KINDS = {kind.__name__: kind for kind in (*Request.__args__, *Event.__args__, *_PARTS)}
 _LENGTH = struct.Struct("I")
 

@@ -175,6 +175,8 @@ class Warden:
                     self._jobs.sandbox.confinement.grant(mount.path)
         except OSError as error:
             return f"the workspace's views could not be mounted ({error.strerror})"
+        self._tell(messages.Mounted(), [top := os.open("/", os.O_PATH)])
+        os.close(top)
         return None
 
     def _open(self, permits: list[Permit]) -> bool:
