@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from receipts import claims
-from receipts.agents import Agents
+from receipts.agents import Agents, spending
 from receipts.claims import RUNNER
 from receipts.codes import Phase
 from receipts.consistency import expected_phases
@@ -116,6 +116,10 @@ def _agents(agents: Agents) -> Iterator[Claim]:
         record = "each vendor's own session record"
         yield Claim(f"{_names(names)} kept one thread through every turn", record)
         yield Claim("No tool call ran without a decision by the tool gate", record)
+    for provider in agents.providers:
+        if (use := provider.budget) and not use.unmetered_earlier:
+            text = f"Provider {provider.name} kept to its budget, with {spending(use)}"
+            yield Claim(text, "the proxy's count, and the usage fields of the answers")
     if agents.relay:
         yield Claim("The reviewer approved each relay phase", "the digests of every round")
 
@@ -124,6 +128,8 @@ def _open_about_agents(agents: Agents) -> Iterator[str]:
     for provider in agents.providers:
         if provider.upstream == "scripted":
             yield f"Provider {provider.name} was scripted: no real model answered"
+        if (use := provider.budget) and (count := use.unmetered + use.unmetered_earlier):
+            yield f"The tokens of {count:,} of the answers of provider {provider.name} are unknown"
     for agent in agents.children:
         if agent.tool_calls.mode == "observe":
             yield f"The tool calls of {agent.name} were counted, not restricted"

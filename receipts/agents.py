@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from itertools import pairwise
 from typing import Literal, get_args
 
+from msgspec import UNSET, UnsetType
+
 from receipts.fields import Count, Name, Record, Sha256, Time
 
 Vendor = Literal["codex", "claude"]
@@ -25,6 +27,19 @@ AuditRow = Literal[
 AUDIT_ROWS: tuple[AuditRow, ...] = get_args(AuditRow)
 
 
+class BudgetUse(Record):
+    """A provider's limits and its totals, which include those of the runs that this one resumes."""
+
+    max_requests: Count | None
+    max_tokens: Count | None
+    requests: Count = 0
+    tokens: Count = 0
+    #: Answers that did not say all that they cost. With any, `tokens` is only a lower bound.
+    unmetered: Count = 0
+    #: The same, in the runs that this one resumes.
+    unmetered_earlier: Count = 0
+
+
 class ProviderUse(Record):
     """`forwarded` requests got the real key; `refused` ones were answered locally."""
 
@@ -32,6 +47,7 @@ class ProviderUse(Record):
     upstream: Upstream
     forwarded: Count = 0
     refused: Count = 0
+    budget: BudgetUse | UnsetType = UNSET
 
 
 class ToolCounts(Record):
@@ -106,6 +122,8 @@ def inconsistencies(agents: Agents, *, success: bool) -> list[str]:
     names = [agent.name for agent in agents.children]
     if len(set(providers)) < len(providers) or len(set(names)) < len(names):
         found.append("an agent or a provider is listed twice")
+    for provider in agents.providers:
+        found += (f"provider {provider.name} {f}" for f in _budget_faults(provider, success))
     for agent in agents.children:
         if agent.provider not in providers:
             found.append(f"agent {agent.name} uses a provider that is not listed")
@@ -122,6 +140,29 @@ def inconsistencies(agents: Agents, *, success: bool) -> list[str]:
             if after.rounds and not _approved(before.rounds):
                 found.append(f"relay phase {after.name} began before {before.name} was approved")
     return found
+
+
+def _budget_faults(provider: ProviderUse, success: bool) -> Iterator[str]:
+    if not (use := provider.budget):
+        return
+    if use.requests < provider.forwarded:
+        yield "forwarded requests that its budget did not count"
+    if use.max_requests is not None and use.requests > use.max_requests:
+        yield "forwarded more requests than its budget"
+    if success and use.max_tokens is not None and (use.tokens > use.max_tokens or use.unmetered):
+        yield "succeeded although its tokens are not shown to be within its budget"
+
+
+def spending(use: BudgetUse) -> str:
+    """The totals in words, as in `3 of 10 requests and 330 tokens`."""
+
+    def amount(spent: int, most: int | None, unit: str) -> str:
+        last = spent if most is None else most
+        return f"{spent:,} of " * (most is not None) + f"{last:,} {unit}{'s' * (last != 1)}"
+
+    bound = "at least " * bool(use.unmetered or use.unmetered_earlier)
+    requests = amount(use.requests, use.max_requests, "request")
+    return f"{requests} and {bound}{amount(use.tokens, use.max_tokens, 'token')}"
 
 
 def _agent_faults(agent: Agent, success: bool) -> Iterator[str]:

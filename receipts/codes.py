@@ -177,6 +177,11 @@ class Code(StrEnum):
         "An agent's turn did not run to its end.",
         "Read the agent's log in the private report.",
     )
+    BUDGET_EXCEEDED = (
+        "BUDGET_EXCEEDED",
+        "The run needed more requests or tokens than a provider's budget.",
+        "Raise the provider's `budget`, or narrow the task.",
+    )
     ARTIFACT_UNCHANGED = (
         "ARTIFACT_UNCHANGED",
         "The producer answered a blocking review without changing the artifact.",

@@ -4,9 +4,9 @@ from typing import Any
 
 import orjson
 
-from children.provider.script import Move, Request, text_of
+from children.provider.script import INPUT_TOKENS, OUTPUT_TOKENS, Move, Request, text_of
 
-_USAGE = {"input_tokens": 0, "output_tokens": 0}
+_USAGE = {"input_tokens": INPUT_TOKENS, "output_tokens": OUTPUT_TOKENS}
 
 
 def read(body: dict[str, Any]) -> Request:

@@ -4,9 +4,13 @@ from typing import Any
 
 import orjson
 
-from children.provider.script import Move, Request, text_of
+from children.provider.script import INPUT_TOKENS, OUTPUT_TOKENS, Move, Request, text_of
 
-_USAGE = {"input_tokens": 0, "output_tokens": 0, "total_tokens": 0}
+_USAGE = {
+    "input_tokens": INPUT_TOKENS,
+    "output_tokens": OUTPUT_TOKENS,
+    "total_tokens": INPUT_TOKENS + OUTPUT_TOKENS,
+}
 
 
 def read(body: dict[str, Any]) -> Request:
@@ -39,7 +43,7 @@ def events(move: Move, body: dict[str, Any]) -> list[dict[str, Any]]:
     return [
         {
             "type": "response.created",
-            "response": response | {"status": "in_progress", "output": []},
+            "response": response | {"status": "in_progress", "output": [], "usage": None},
         },
         {"type": "response.output_item.done", "output_index": 0, "item": response["output"][0]},
         {"type": "response.completed", "response": response},

@@ -5,6 +5,9 @@ import secrets
 from dataclasses import dataclass, field
 from typing import Any
 
+#: What each answer says that it cost, so that a budget can be rehearsed.
+INPUT_TOKENS, OUTPUT_TOKENS = 90, 10
+
 
 class Unscripted(Exception):
     """The script has no answer to this request."""

@@ -3,23 +3,25 @@
 import hashlib
 import secrets
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import msgspec
 import orjson
 
 from probe.egress import rules
+from probe.egress.budget import Meter
 from probe.egress.custody import require_sendable
 from probe.egress.proxy import Proxy
 from probe.plan.model import Loaded
 from probe.plan.rules import ports_in
-from probe.runtime.faults import Halt, blocked, out_of_time
+from probe.runtime.faults import Fault, Halt, blocked, out_of_time
 from probe.runtime.feature import Feature
 from probe.runtime.launch import pipes
 from probe.runtime.open_gate import OpenGate
 from probe.runtime.output import Callbacks
 from probe.runtime.run import Run
-from receipts.agents import Agents, ProviderUse
+from receipts.agents import Agents, ProviderUse, spending
 from receipts.codes import Code
 from receipts.model import Child
 
@@ -33,17 +35,22 @@ class Providers(Feature):
         self._run = run
         self.proxies: dict[str, Proxy] = {}
         self._record = run.receipt.agents = Agents([], [])
+        self._reported: set[str] = set()
+        # After the proxies have closed, which cuts off the answers that are still on their way,
+        # and whether or not the processes can be shown to have ended.
+        run.resources.callback(self._account)
         for name, provider in run.plan.providers.items():
             self._record.providers.append(ProviderUse(name, rules.reach(run.plan, provider)))
-            proxy = self.proxies[name] = Proxy()
+            on_change = partial(run.waiting.loop.post, self._account)
+            meter = Meter(provider.budget, on_change) if provider.budget else None
+            proxy = self.proxies[name] = Proxy(meter)
             run.resources.callback(proxy.close)
             run.placeholders.values[f"proxy.{name}"] = proxy.url
             run.placeholders.values[f"placeholder.{name}"] = proxy.placeholder("")
             if provider.script:
                 _declare_script(run, name)
             require_sendable(provider.secret, run.binding.supplied.get(provider.secret or "", ""))
-        # Before the proxies close, and whether or not the processes can be shown to have ended.
-        run.resources.callback(self.collect, run)
+        self._account()
 
     def open(self, gate: OpenGate) -> None:
         for name, provider in self._run.plan.providers.items():
@@ -64,10 +71,35 @@ class Providers(Feature):
         _serve(gate, proxy, origin, [child], gate.secrets[bearer])
         return proxy
 
-    def collect(self, run: Run) -> None:
+    def _account(self) -> None:
+        """Bring the receipt's counts up to date, and end the run if a budget does not hold."""
         for use in self._record.providers:
             proxy = self.proxies[use.name]
             use.forwarded, use.refused = sum(list(proxy.forwarded.values())), proxy.refused
+            if proxy.meter:
+                use.budget = msgspec.structs.replace(proxy.meter.use)
+                self._judge(use.name, proxy.meter)
+        if any(use.budget for use in self._record.providers):
+            self._run.ledger.checkpoint()  # What was spent must be known even if we are killed.
+
+    def _judge(self, name: str, meter: Meter) -> None:
+        findings = self._run.findings
+        if name in self._reported:
+            return
+        if meter.exceeded:
+            advice = f"Raise `budget.{meter.exceeded}` of [providers.{name}], or narrow the task."
+            detail = f"provider {name} has had {spending(meter.use)}"
+            fault = Fault(Code.BUDGET_EXCEEDED, role=name, advice=advice, detail=detail)
+        elif meter.lost_count and not findings.halted:  # Halting cuts answers off by itself.
+            advice = (
+                f"An answer of provider {name} was cut off or had no usage fields, so its tokens "
+                "are unknown. If it never gives them, keep only `requests` in its `budget`."
+            )
+            fault = Fault(Code.EVIDENCE_UNAVAILABLE, role=name, advice=advice)
+        else:
+            return
+        self._reported.add(name)
+        findings.halt(fault)
 
 
 def _declare_script(run: Run, name: str) -> None:

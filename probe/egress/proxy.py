@@ -7,12 +7,15 @@ only to the one upstream, and the key is taken out of whatever comes back.
 import asyncio
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import nullcontext
 from typing import Any
 from urllib.parse import unquote_to_bytes
 
 import httpx2
 import orjson
 
+from probe.egress import usage
+from probe.egress.budget import Meter, Reading
 from probe.egress.custody import Custody
 from probe.egress.loopback import LoopbackServer
 
@@ -40,8 +43,11 @@ _TIMEOUT = {"connect": 30.0, "read": None, "write": None, "pool": None}
 class Proxy(LoopbackServer):
     """Its address is fixed at once; it listens only from `open`, which needs the key."""
 
-    def __init__(self) -> None:
+    def __init__(self, meter: Meter | None = None) -> None:
         super().__init__()
+        self.meter = meter
+        #: Called on a thread, with the placeholder's holder, before each request. It may block.
+        self.on_request: Callable[[str], None] = lambda _: None
         self.forwarded: Counter[str] = Counter()
         self.refused = 0
         #: Why the last request got no answer from the upstream, for the private report.
@@ -62,13 +68,29 @@ class Proxy(LoopbackServer):
         if holder is None:
             self.refused += 1
             return await _answer(send, 401, "this is not the placeholder of this run")
-        if (upstream := await asyncio.to_thread(self._locate)) is None:
+        async with self.meter.queue() if self.meter else nullcontext():
+            return await self._pass_on(holder, headers, scope, receive, send)
+
+    def _prepare(self, holder: str) -> str | None:
+        self.on_request(holder)
+        return self._locate()
+
+    async def _pass_on(
+        self, holder: str, headers: Headers, scope: Message, receive: Receive, send: Send
+    ) -> None:
+        if (upstream := await asyncio.to_thread(self._prepare, holder)) is None:
             self.refused += 1
             self.trouble = "the upstream's child does not hold its port"
             return await _answer(send, 502, self.trouble)
         if (url := _target(httpx2.URL(upstream), scope["raw_path"], scope["query_string"])) is None:
             self.refused += 1
             return await _answer(send, 400, "the path must stay under the upstream's")
+        if self.meter and (refusal := self.meter.admit()):
+            self.refused += 1
+            self.trouble = refusal
+            return await _answer(send, 402, refusal)
+        is_free = usage.is_free(scope["method"], scope["raw_path"])
+        reading = Reading(self.meter) if self.meter and not is_free else None
         self.forwarded[holder] += 1
         sent = asyncio.Event()
         framed = {b"content-length", b"transfer-encoding"} & dict(scope["headers"]).keys()
@@ -82,13 +104,15 @@ class Proxy(LoopbackServer):
             extensions={"timeout": _TIMEOUT},
         )
         # A child that hangs up must not leave a paid stream running.
-        jobs = [self._forward(request, send), _hang_up(receive, sent)]
+        jobs = [self._forward(request, send, reading), _hang_up(receive, sent)]
         tasks = [asyncio.ensure_future(job) for job in jobs]
         try:
             await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         finally:
             for task in tasks:
                 task.cancel()
+            if reading and sent.is_set():
+                reading.close()
             await asyncio.gather(*tasks, return_exceptions=True)
 
     def _exchange(self, given: Headers) -> tuple[str | None, Headers]:
@@ -105,13 +129,17 @@ class Proxy(LoopbackServer):
                     headers.append((name, self._custody.in_header(lead + given_key)))
         return holder, headers
 
-    async def _forward(self, request: httpx2.Request, send: Send) -> None:
+    async def _forward(self, request: httpx2.Request, send: Send, reading: Reading | None) -> None:
         try:
             response = await self._transport.handle_async_request(request)
         except httpx2.HTTPError as error:
+            if reading:
+                reading.declined = isinstance(error, httpx2.ConnectError | httpx2.ConnectTimeout)
             self.trouble = f"the upstream could not be reached ({type(error).__name__})"
             return await _answer(send, 502, self.trouble)
         try:
+            if reading:
+                reading.declined = not response.is_success
             if response.has_redirect_location:
                 self.trouble = "the upstream redirected, and redirects are not followed"
                 return await _answer(send, 502, self.trouble)
@@ -124,9 +152,18 @@ class Proxy(LoopbackServer):
             status = response.status_code
             await send({"type": "http.response.start", "status": status, "headers": headers})
             scanner = self._custody.withholding()
-            async for chunk in response.aiter_bytes():
-                data = scanner.feed(chunk)
-                await send({"type": "http.response.body", "body": data, "more_body": True})
+
+            async def passing() -> AsyncIterator[bytes]:
+                async for chunk in response.aiter_bytes():
+                    yield chunk  # To the meter first: a child may end as soon as it has this.
+                    data = scanner.feed(chunk)
+                    await send({"type": "http.response.body", "body": data, "more_body": True})
+
+            if reading:
+                await reading.follow(request, response, passing())
+            else:
+                async for _ in passing():
+                    pass
             await send({"type": "http.response.body", "body": scanner.flush()})
         finally:
             await response.aclose()

@@ -45,6 +45,8 @@ def _provider(plan: Plan, name: str, provider: Provider, allow_remote: bool | No
     if provider.upstream and not provider.secret:
         refuse(where, "`upstream` needs `secret`, the name of the secret that holds its key")
     check_names(where, "secret", filter(None, [provider.secret]), plan.secrets)
+    if provider.budget and not (provider.budget.requests or provider.budget.tokens):
+        refuse(where, "an empty `budget` would limit nothing; give `requests`, `tokens` or both")
     for reply in provider.script or ():
         for position, move in enumerate(reply.do, 1):
             if [move.say, move.shell, move.tool].count(None) != 2 or (move.input and not move.tool):

@@ -34,6 +34,19 @@ class Reply(Table, kw_only=True):
     do: Annotated[list[Action], Meta(min_length=1, description="The moves, in order.")]
 
 
+class Budget(Table, kw_only=True):
+    """The most that a run may spend with one provider."""
+
+    requests: Annotated[
+        Annotated[int, Meta(ge=1, le=10**15)] | None,
+        Meta(description="The most requests that are forwarded, failed ones included."),
+    ] = None
+    tokens: Annotated[
+        Annotated[int, Meta(ge=1, le=10**15)] | None,
+        Meta(description="The most tokens, in and out and cached, by the answers' usage fields."),
+    ] = None
+
+
 class Provider(Table, kw_only=True):
     """An upstream whose key stays with the runner: either `upstream` and `secret`, or `script`."""
 
@@ -45,6 +58,9 @@ class Provider(Table, kw_only=True):
     script: Annotated[
         list[Reply] | None,
         Meta(description="Replies of the bundled scripted provider."),
+    ] = None
+    budget: Annotated[
+        Budget | None, Meta(description="Past it nothing is forwarded, and the run fails.")
     ] = None
 
 

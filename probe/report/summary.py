@@ -7,6 +7,7 @@ from pathlib import Path
 from probe.runtime.ledger import Ledger
 from probe.runtime.run import Run
 from receipts import claims
+from receipts.agents import spending
 from receipts.escaping import printable
 from receipts.model import Finding, Receipt, as_json
 
@@ -32,6 +33,9 @@ def conclude(run: Run) -> str:
         from probe.report import hosts
 
         lines += _capped(list(hosts.summary_lines(receipt.hosts)))
+    for provider in receipt.agents.providers if receipt.agents else ():
+        if provider.budget:
+            lines.append(f"Budget of {provider.name}: {spending(provider.budget)}.")
     if error or receipt.warnings:
         lines.append(about_report)
     lines.append(f"Receipt: {printable(str(run.options.receipt or run.ledger.files[0]))}")

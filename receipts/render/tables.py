@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 
 from receipts import original
-from receipts.agents import Agents
+from receipts.agents import Agents, spending
 from receipts.model import Finding, Manifest, Receipt
 from receipts.proof import Live, Oracle
 from receipts.render.words import duration, flag, moment
@@ -16,7 +16,8 @@ PHASES, MANIFEST = "Phases", "Manifest before erasure"
 TITLES = (
     *("Findings", "Warnings", PHASES, "Children", "Flags", "Steps", "Allowances", "Telemetry"),
     *("Packages", "Workspace", "Hosts", "Oracle"),
-    *("Live proof", "Providers", "Agents", "Audit", "Injected files", "Relay", "Relay rounds"),
+    *("Live proof", "Providers", "Budgets", "Agents", "Audit", "Injected files"),
+    *("Relay", "Relay rounds"),
     *("Kept files", MANIFEST, "Manifest after erasure"),
 )
 #: Columns by their heading: those that hold a verdict, a quantity, or a path or digest.
@@ -185,6 +186,8 @@ def _agents(agents: Agents) -> Iterator[Table]:
         ("Provider", "Upstream", "Forwarded", "Refused"),
         [(p.name, p.upstream, str(p.forwarded), str(p.refused)) for p in agents.providers],
     )
+    if spent := [(p.name, spending(p.budget)) for p in agents.providers if p.budget]:
+        yield Table("Budgets", ("Provider", "Spent"), [*spent])
     rows: list[Row] = []
     for agent in agents.children:
         calls = agent.tool_calls
