@@ -17,11 +17,13 @@ from receipts.verify import problems
 
 COMMAND = str(Path(sys.executable).with_name("genesis-probe"))
 NOBODY = 65534
+#: Each wait of a test is this many times as long. An emulated machine sets it.
+PATIENCE = float(os.environ.get("PROBE_TESTS_PATIENCE", 1))
 
 
 def eventually(condition, seconds=30):
     """Return the first true value of `condition()`."""
-    deadline = time.monotonic() + seconds
+    deadline = time.monotonic() + seconds * PATIENCE
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition never became true"
         time.sleep(0.01)
@@ -111,7 +113,7 @@ class World:
 
     def finish(self, process, timeout=120):
         """Whatever the run did, its receipt must be sound."""
-        streams = process.communicate(timeout=timeout)
+        streams = process.communicate(timeout=timeout * PATIENCE)
         stdout, stderr = ((data or b"").decode(errors="replace") for data in streams)
         report = self.report_file.read_text() if self.report_file.exists() else ""
         if self.receipt_file.exists():
