@@ -17,7 +17,7 @@ GRACE = 24 * 3600
 
 
 def built(name: str, inputs: Iterable[Path], build: Callable[[Path, Path], None]) -> Path:
-    """The folder that `build(folder, scratch)` has filled, now or earlier. It is whole or absent."""
+    """The folder that `build(folder, scratch)` has filled, now or earlier; never in part."""
     digest = hashlib.sha256(b"\0".join(path.read_bytes() for path in inputs)).hexdigest()[:12]
     folder = FOLDER / f"{name}@{digest}"
     FOLDER.mkdir(parents=True, exist_ok=True)
