@@ -135,10 +135,14 @@ LIMITS = (
         "so it changes nothing, but it is only counted and is not a finding",
     ),
     Limit(
+        "calls that a container refuses",
+        "A call that an outer seccomp filter refuses, such as a container's, never reaches the "
+        "observer. It does not run, and is not a finding",
+    ),
+    Limit(
         "traffic to allowed addresses",
         "What is sent to an allowed address is not read, and an allowed service may write anywhere "
-        "on a child's behalf. A UDP socket on a port that the kernel picked can hear any sender, "
-        "and before Linux 6.8 a `listen` after a failed `bind` is judged by the address asked for",
+        "on a child's behalf. A UDP socket on a port that the kernel picked can hear any sender",
     ),
     BEYOND_THE_GATEWAY,
     Limit(
@@ -150,7 +154,7 @@ LIMITS = (
     Limit(
         "signals to newer processes",
         "A signal to a process that started after the child did gives no warning. From Linux 6.12 "
-        "on it is denied all the same, unless that process is the child's own",
+        "on it is denied all the same, unless that process is the child's own; before, it is sent",
     ),
     Limit(
         "files in /dev/shm",
@@ -188,6 +192,13 @@ WORKSPACE = Limit(
     "In a workspace, writes to the project, to shared toolchain folders and to /tmp land in the "
     "root, and wildcard listeners are kept on loopback. Without it they would have been real, and "
     "only `forbid` makes such a write a finding",
+)
+
+#: Of a run whose receipt has `truncation` in `landlockLacks`.
+TRUNCATION = Limit(
+    "truncation by a program that cheats",
+    "This kernel's Landlock cannot deny truncation, as before Linux 6.2, so the observer denied "
+    "it. That can be raced from another thread, so a hostile program could empty an outside file",
 )
 
 #: After one of these, the absence of a finding proves nothing.
@@ -235,6 +246,7 @@ def _has_gateway(receipt: Receipt) -> bool:
 def limits_of(receipt: Receipt) -> list[Limit]:
     """The limits of its level, after those that this one run adds."""
     own = [WORKSPACE] if receipt.workspace else []
+    own += [TRUNCATION] if "truncation" in receipt.landlock_lacks else []
     if count := receipt.cancelled_calls:
         calls = "1 call" if count == 1 else f"{count} calls"
         own.append(

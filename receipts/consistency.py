@@ -141,6 +141,8 @@ def _evidence(receipt: Receipt) -> Iterator[str]:
             yield f"children[{index}] was only attested, but the level is not attested"
         if child.evidence in ("attested", "both") and not child.sink_roles:
             yield f"children[{index}] attested no sink role"
+    if receipt.landlock_lacks and receipt.level != "confined":
+        yield "landlockLacks is given, but the level is not confined"
     watches_changes = receipt.workspace or receipt.forbidden_paths
     if watches_changes and receipt.diagnostics.gate_opened and receipt.level != "confined":
         yield "there is a workspace or a forbidden path, but the level is not confined"

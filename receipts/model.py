@@ -30,6 +30,7 @@ AllowanceKind = Literal[
     "signal",
     "change",
 ]
+LandlockLack = Literal["truncation"]
 Place = Literal[
     "protected",
     "home",
@@ -61,6 +62,7 @@ _LATER_KEYS = (
     "packages",
     "hosts",
     "sinkhole",
+    "landlockLacks",
 )
 
 
@@ -180,6 +182,8 @@ class Receipt(Record, kw_only=True):
     given_vars: list[Name] = []
     versions: Versions
     level: Level | None = None
+    #: What this kernel's Landlock cannot deny, so that the observer denied it instead.
+    landlock_lacks: list[LandlockLack] = []
     workspace: Workspace | None = None
     #: How many paths `forbid` names.
     forbidden_paths: Count = 0

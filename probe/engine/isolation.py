@@ -5,6 +5,8 @@ import stat
 from pathlib import Path
 
 from probe.engine.path_rules import path_rules
+from probe.kernel import support
+from probe.kernel.offer import terms_of
 from probe.plan.binding import outside_path
 from probe.plan.model import Fixture
 from probe.plan.rules import in_root
@@ -20,8 +22,9 @@ def isolate(run: Run) -> None:
 
         run.processes.stage = workspaces.lay_out(run, run.scope)
     if run.receipt.level == "confined":
-        stage = run.processes.stage
-        _ask(run, Confine(path_rules(run), stage.mounts if stage else []))
+        stage, terms = run.processes.stage, terms_of(support.offer())
+        run.receipt.landlock_lacks = terms.lacks
+        _ask(run, Confine(path_rules(run), terms, stage.mounts if stage else []))
     run.tracked.track(run.binding.supplied)  # The warden's observer exists only now.
     for number, fixture in enumerate(run.plan.fixtures, 1):
         try:

@@ -7,6 +7,7 @@ import struct
 from collections.abc import Iterable
 
 from probe.kernel import ioctls, syscalls
+from probe.kernel.architecture import NATIVE, Architecture
 from probe.kernel.syscalls import Syscall
 
 LOAD, AND, RETURN = 0x20, 0x54, 0x06
@@ -30,25 +31,28 @@ def assemble(
     unsignallable: Iterable[int],
     track_secrets: bool = False,
     new_pids: range = range(0),
+    architecture: Architecture = NATIVE,
 ) -> bytes:
     """Build the filter. It refuses signals to `unsignallable`, and passes those to `new_pids`.
 
     A trapped call can fail with EINTR, and a shell that ends several of its jobs would cause that
     itself: the first one's SIGCHLD would cancel the next `kill`.
     """
-    code: Code = [(LOAD, 0, 0, ARCHITECTURE), (JUMP_EQUAL, 1, 0, syscalls.AUDIT_ARCH)]
+    numbers = architecture.numbers
+    code: Code = [(LOAD, 0, 0, ARCHITECTURE), (JUMP_EQUAL, 1, 0, architecture.audit)]
     code += [(RETURN, 0, 0, RET_KILL), (LOAD, 0, 0, NUMBER)]
-    code += _when(JUMP_AT_LEAST, syscalls.X32_BIT, [(RETURN, 0, 0, RET_KILL)])
+    if architecture.foreign_bit:
+        code += _when(JUMP_AT_LEAST, architecture.foreign_bit, [(RETURN, 0, 0, RET_KILL)])
     code += _when(JUMP_AT_LEAST, syscalls.HIGHEST_REVIEWED + 1, _refuse(errno.ENOSYS))
     shield = _load(0) + _among(unsignallable, _refuse(errno.EPERM))
-    for number, call in syscalls.TRAPPED.items():
+    for number, call in syscalls.trapped_on(architecture).items():
         if call.family == "signal":
             code += _when(JUMP_EQUAL, number, _trap_signal(call, shield, new_pids))
         else:
             code += _when(JUMP_EQUAL, number, _trap(call, trap_reads, track_secrets))
-    code += _among(syscalls.IO_URING, _refuse(errno.ENOSYS))
-    code += _among(syscalls.PATH_HIDING, _refuse(errno.EPERM))
-    code += _when(JUMP_EQUAL, syscalls.PIDFD_OPEN, shield + _ALLOW) + _ALLOW
+    code += _among((numbers[name] for name in syscalls.IO_URING), _refuse(errno.ENOSYS))
+    code += _among((numbers[name] for name in syscalls.PATH_HIDING), _refuse(errno.EPERM))
+    code += _when(JUMP_EQUAL, numbers["pidfd_open"], shield + _ALLOW) + _ALLOW
     return b"".join(struct.pack("HBBI", *instruction) for instruction in code)
 
 

@@ -16,17 +16,15 @@ MAKERS: dict[str, tuple[Kind, int]] = {
     "semget": ("semaphore set", 2),
     "msgget": ("message queue", 1),
 }
-_GET = {"shmget": 29, "semget": 64, "msgget": 68}
-_SYS_SHMCTL, _SYS_SEMCTL, _SYS_MSGCTL, _SYS_MQ_OPEN, _SYS_MQ_UNLINK = 31, 66, 71, 240, 241
 
 
 def get(name: str, arguments: list[int]) -> int:
     """Make one of the calls in `MAKERS`, and return the object's id."""
-    return syscall(_GET[name], *arguments)
+    return syscall(name, *arguments)
 
 
 def open_queue(name: str, flags: int, mode: int, attributes: bytes | None) -> int:
-    return syscall(_SYS_MQ_OPEN, os.fsencode(name), flags, mode, attributes)
+    return syscall("mq_open", os.fsencode(name), flags, mode, attributes)
 
 
 def queue_handle(name: str) -> str:
@@ -44,11 +42,11 @@ def remove(kind: str, handle: str) -> bool:
         if kind == "POSIX message queue":
             if queue_handle(name := handle.partition(" ")[2]) != handle:
                 return False
-            syscall(_SYS_MQ_UNLINK, os.fsencode(name))
+            syscall("mq_unlink", os.fsencode(name))
         elif kind == "semaphore set":
-            syscall(_SYS_SEMCTL, int(handle), 0, IPC_RMID, 0)
+            syscall("semctl", int(handle), 0, IPC_RMID, 0)
         else:
-            control = _SYS_SHMCTL if kind == "shared memory segment" else _SYS_MSGCTL
+            control = "shmctl" if kind == "shared memory segment" else "msgctl"
             syscall(control, int(handle), IPC_RMID, None)
     except (OSError, ValueError):
         return False

@@ -1,7 +1,10 @@
 """Makes raw system calls, after syscall(2)."""
 
 import ctypes
+import errno
 import os
+
+from probe.kernel.architecture import NATIVE
 
 _libc = ctypes.CDLL(None, use_errno=True)
 _libc.syscall.restype = ctypes.c_long
@@ -9,9 +12,11 @@ _libc.syscall.restype = ctypes.c_long
 Buffer = ctypes.Array[ctypes.c_char]
 
 
-def syscall(number: int, *arguments: int | bytes | Buffer | None) -> int:
-    """Make a system call by its number, and raise OSError if it fails."""
-    return call("syscall", number, *arguments)
+def syscall(name: str, *arguments: int | bytes | Buffer | None) -> int:
+    """Make a system call that the C library may not know, and raise OSError if it fails."""
+    if name not in NATIVE.numbers:
+        raise OSError(errno.ENOSYS, os.strerror(errno.ENOSYS))
+    return call("syscall", NATIVE.numbers[name], *arguments)
 
 
 def call(function: str, *arguments: int | bytes | Buffer | None) -> int:

@@ -13,7 +13,7 @@ from probe.kernel.syscalls import AT_FDCWD
 
 CLONE_NEWNS, CLONE_NEWUSER = 0x20000, 0x10000000
 MS_BIND, MS_REC, MS_PRIVATE, MNT_DETACH = 0x1000, 0x4000, 0x40000, 2
-SYS_MOUNT_SETATTR, AT_RECURSIVE, MOUNT_ATTR_RDONLY = 442, 0x8000, 1
+AT_RECURSIVE, MOUNT_ATTR_RDONLY = 0x8000, 1
 
 
 def enter_namespace() -> None:
@@ -53,7 +53,7 @@ def bind(source: int, target: str, read_only: bool) -> None:
     call("mount", _link(source).encode(), path, None, MS_BIND | MS_REC, None)
     if read_only:
         attributes = struct.pack("4Q", MOUNT_ATTR_RDONLY, 0, 0, 0)
-        syscall(SYS_MOUNT_SETATTR, AT_FDCWD, path, AT_RECURSIVE, attributes, len(attributes))
+        syscall("mount_setattr", AT_FDCWD, path, AT_RECURSIVE, attributes, len(attributes))
 
 
 def detach(target: str) -> None:

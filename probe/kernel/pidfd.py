@@ -4,15 +4,12 @@ import os
 
 from probe.kernel import procfs
 from probe.kernel.libc import syscall
-from probe.kernel.syscalls import PIDFD_OPEN
-
-SYS_PIDFD_GETFD = 438
 
 
 def borrow(thread: int, number: int) -> int:
     """Our own descriptor for one of a thread's. Docker's default profile refuses it with EPERM."""
-    process = syscall(PIDFD_OPEN, int(procfs.field(f"/proc/{thread}/status", "Tgid")[0]), 0)
+    process = syscall("pidfd_open", int(procfs.field(f"/proc/{thread}/status", "Tgid")[0]), 0)
     try:
-        return syscall(SYS_PIDFD_GETFD, process, number, 0)
+        return syscall("pidfd_getfd", process, number, 0)
     finally:
         os.close(process)

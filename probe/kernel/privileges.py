@@ -7,7 +7,6 @@ import sys
 from probe.kernel.libc import prctl, syscall
 
 PR_SET_PDEATHSIG, PR_SET_DUMPABLE, PR_SET_CHILD_SUBREAPER, PR_SET_NO_NEW_PRIVS = 1, 4, 36, 38
-SYS_CAPGET, SYS_CAPSET = 125, 126
 _CAPABILITY_VERSION_3 = 0x20080522
 # CHOWN, DAC_OVERRIDE, FOWNER, FSETID, KILL, SETGID, SETUID, NET_BIND_SERVICE: what ordinary
 # programs expect of root. None of them lets a process read another's memory or skip Landlock.
@@ -39,6 +38,6 @@ def renounce() -> None:
     prctl(PR_SET_NO_NEW_PRIVS, 1)
     header = ctypes.create_string_buffer(struct.pack("Ii", _CAPABILITY_VERSION_3, 0))
     sets = ctypes.create_string_buffer(24)
-    syscall(SYS_CAPGET, header, sets)
+    syscall("capget", header, sets)
     low = (word & _KEPT for word in struct.unpack_from("3I", sets))
-    syscall(SYS_CAPSET, header, struct.pack("6I", *low, 0, 0, 0))
+    syscall("capset", header, struct.pack("6I", *low, 0, 0, 0))

@@ -8,9 +8,8 @@ from contextlib import suppress
 from fcntl import ioctl
 
 from probe.kernel.libc import syscall
-from probe.kernel.syscalls import CONNECT
 
-SYS_SECCOMP, SET_MODE_FILTER = 317, 1
+SET_MODE_FILTER = 1
 NEW_LISTENER, WAIT_KILLABLE_RECV = 1 << 3, 1 << 5
 NOTIF_RECV, NOTIF_SEND, NOTIF_ID_VALID = 0xC0502100, 0xC0182101, 0x40082102
 NOTIF_ADDFD, NOTIF_SET_FLAGS = 0x40182103, 0x40082104
@@ -26,11 +25,11 @@ def install(program: bytes) -> int:
     code = ctypes.create_string_buffer(program)
     header = struct.pack("HP", len(program) // 8, ctypes.addressof(code))
     try:
-        return syscall(SYS_SECCOMP, SET_MODE_FILTER, NEW_LISTENER | WAIT_KILLABLE_RECV, header)
+        return syscall("seccomp", SET_MODE_FILTER, NEW_LISTENER | WAIT_KILLABLE_RECV, header)
     except OSError as error:
         if error.errno != errno.EINVAL:
             raise
-        return syscall(SYS_SECCOMP, SET_MODE_FILTER, NEW_LISTENER, header)
+        return syscall("seccomp", SET_MODE_FILTER, NEW_LISTENER, header)
 
 
 def mark_position() -> None:
@@ -39,7 +38,7 @@ def mark_position() -> None:
     One before a job's first call and one after its last show how many lay between.
     """
     with suppress(OSError):
-        syscall(CONNECT, -1, None, 0)
+        syscall("connect", -1, None, 0)
 
 
 class Listener:

@@ -95,6 +95,8 @@ class Files:
         if futile and (refusal := self._read(call, target)) != PROCEED:
             return refusal
         verdict = self._change(call, "content", futile, target, creates=bool(flags & os.O_CREAT))
+        if paths.truncates_unchecked(flags):
+            verdict = paths.judge_truncation(self._rules, verdict, target)
         if self._contents and _runs(verdict):
             if opened := self._contents.opening(call, target, flags, mode):
                 call.note(verdict)
@@ -154,6 +156,7 @@ class Files:
         if call.syscall.family == "metadata":
             return self._change(call, "metadata", paths.futile_change(target), target)
         verdict = self._change(call, "content", paths.futile_change(target), target)
+        verdict = paths.judge_truncation(self._rules, verdict, target)
         if self._contents and _runs(verdict):
             self._contents.truncating(call, target)
         return verdict
@@ -308,7 +311,8 @@ def _target(
     empty_is_descriptor: int,
     rooted: bool = False,
 ) -> Target:
-    if text is None and operand.folder is None:
+    null_is_descriptor = empty_is_descriptor or call.syscall.name in ("utimensat", "futimesat")
+    if text is None and operand.path is not None and not null_is_descriptor:
         raise OSError(errno.EFAULT, "no path")
     if text is None or (not text and empty_is_descriptor):
         try:

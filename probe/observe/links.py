@@ -52,5 +52,5 @@ def _replace(link: str, real: str) -> None:
         raise OSError(errno.EINVAL, "a socket, pipe or device cannot be copied")
     # In one step, so that a program which reads there meanwhile never finds it missing.
     ends = (syscalls.AT_FDCWD, os.fsencode(draft), syscalls.AT_FDCWD, os.fsencode(link))
-    libc.syscall(syscalls.RENAMEAT2, *ends, syscalls.RENAME_EXCHANGE)
+    libc.syscall("renameat2", *ends, syscalls.RENAME_EXCHANGE)
     os.unlink(draft)

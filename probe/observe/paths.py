@@ -1,7 +1,8 @@
 """Decides what a call on resolved paths means. It does no I/O.
 
 A write that Landlock covers is recorded and then left to Landlock, so the denial never rests on
-our reading of the child's memory. Landlock does not cover metadata or reads; those end here.
+our reading of the child's memory. Landlock does not cover metadata or reads, nor truncation before
+its version 3; those end here.
 """
 
 import errno
@@ -69,6 +70,28 @@ def judge_change(rules: PathRules, target: Target, change: Change, command_line:
         if change != "entry":
             return Verdict(0) if change == "metadata" else PROCEED
     return _refuse(rules, real, Code.OUTSIDE_WRITE, denial)
+
+
+def judge_truncation(rules: PathRules, verdict: Verdict, target: Target) -> Verdict:
+    """Finish `verdict` for a truncation, on a kernel that leaves its denial to us."""
+    if not rules.denies_truncation or verdict.error is not None:
+        return verdict
+    writable = any(within(target.path, folder) for folder, _ in rules.writable)
+    if writable or rules.is_disposable(target.path):
+        if target.state == "hidden":  # It may be a link that leads outside.
+            detail = "the path of a truncation could not be followed"
+            return Verdict(errno.EACCES, Code.EVIDENCE_UNAVAILABLE, detail=detail)
+        return verdict
+    # Devices and pipes ignore truncation, and a memfd is in no folder.
+    in_no_folder = target.path.startswith("/memfd:") or not target.path.startswith("/")
+    if in_no_folder if target.state == "anonymous" else verdict == PROCEED:
+        return verdict
+    return verdict._replace(error=errno.EACCES)
+
+
+def truncates_unchecked(flags: int) -> bool:
+    """Whether an open truncates with no access mode that Landlock would take for a write."""
+    return bool(flags & os.O_TRUNC) and flags & os.O_ACCMODE not in (os.O_WRONLY, os.O_RDWR)
 
 
 def when_futile(

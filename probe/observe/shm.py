@@ -47,7 +47,7 @@ class PrivateShm:
         if flags & ~(syscalls.RENAME_NOREPLACE | syscalls.RENAME_EXCHANGE):
             return Verdict(errno.EINVAL)
         operands = (here, os.fsencode(old), here, os.fsencode(new), flags)
-        return _outcome(lambda: libc.syscall(syscalls.RENAMEAT2, *operands))
+        return _outcome(lambda: libc.syscall("renameat2", *operands))
 
 
 def _name(target: Target) -> str:

@@ -59,6 +59,8 @@ class PathRules(NamedTuple):
     doomed: int | None = None
     #: Every signal is judged, and a listener that is kept on loopback is still reported.
     audits: bool = False
+    #: Landlock would let an outside file be truncated, so the observer must deny that.
+    denies_truncation: bool = False
 
     def area(self, path: str) -> Area | None:
         return area_of(self.areas, path) or area_of([Area(self.root)], path)

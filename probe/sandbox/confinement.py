@@ -5,6 +5,7 @@ import socket
 from collections.abc import Iterable
 
 from probe.kernel import bpf, landlock, privileges, procfs, seccomp
+from probe.kernel.offer import Terms
 from probe.observe.noise import DEVICES
 from probe.rules.paths import PathRules
 
@@ -13,16 +14,19 @@ PID_LIMIT = 2**22
 
 
 class Confinement:
-    def __init__(self, rules: PathRules, trusted: Iterable[int]) -> None:
-        writable = [rules.root, *(path for path, _ in rules.writable)]
-        self.ruleset = landlock.build_ruleset(writable, DEVICES)
+    def __init__(self, rules: PathRules, terms: Terms, trusted: Iterable[int]) -> None:
+        self.ruleset = landlock.Ruleset(terms.rights, terms.scopes)
+        for path in (rules.root, *(path for path, _ in rules.writable)):
+            self.ruleset.grant(path)
+        for path in filter(os.path.exists, DEVICES):
+            self.ruleset.grant(path, landlock.FILE_RIGHTS)
         self._rules = rules
         self._trusted = list(trusted)
         self._older: list[int] = []
 
     def grant(self, folder: str) -> None:
         """Let later jobs write in a folder that has just been mounted. Raises OSError."""
-        landlock.grant(self.ruleset, folder)
+        self.ruleset.grant(folder)
 
     def before_job(self) -> None:
         """Note which processes exist, since none of them can be the next job's."""
@@ -46,7 +50,7 @@ class Confinement:
 
     def restrict(self) -> None:
         """In a job's first process: deny its writes outside the root."""
-        landlock.restrict_self(self.ruleset)
+        self.ruleset.enter()
         # The observer must be able to read this process before execve makes it readable.
         privileges.set_dumpable(True)
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 
+from probe.kernel.offer import Terms
 from probe.kernel.seccomp import Listener
 from probe.observe.call import ObservedJob
 from probe.observe.detours import Detours
@@ -15,10 +16,15 @@ from probe.sandbox.confinement import Confinement
 
 class Sandbox:
     def __init__(
-        self, rules: PathRules, trusted: Iterable[int], remember_ipc: Callable[[str, str], None]
+        self,
+        rules: PathRules,
+        terms: Terms,
+        trusted: Iterable[int],
+        remember_ipc: Callable[[str, str], None],
     ) -> None:
         """No child may signal the `trusted` processes. Raises OSError if Landlock refuses."""
-        self.confinement = Confinement(rules, trusted)
+        rules = rules._replace(denies_truncation="truncation" in terms.lacks)
+        self.confinement = Confinement(rules, terms, trusted)
         self._rules, self._remember_ipc = rules, remember_ipc
         self._listeners: list[Listener] = []
         # The canary comes first, and no allowance may excuse its write.

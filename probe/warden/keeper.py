@@ -44,7 +44,7 @@ def start(
         try:
             signal.set_wakeup_fd(-1)
             signal.pthread_sigmask(signal.SIG_SETMASK, _CATCHABLE)
-            ruleset = [confinement.ruleset] if confinement else []
+            ruleset = [confinement.ruleset.descriptor] if confinement else []
             close_all_but([theirs.fileno(), *streams.by_number.values(), *ruleset])
             _keep(body, streams, confinement, theirs)
         finally:

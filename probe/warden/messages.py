@@ -7,6 +7,7 @@ import struct
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from probe.kernel.offer import Terms
 from probe.rules.addresses import Permit
 from probe.rules.paths import Area, PathRules
 from probe.rules.traffic import Caller, Resolver, Traffic
@@ -32,6 +33,7 @@ class Confine(NamedTuple):
     """Prove the confinement, and then mount the views of a workspace, if it has any."""
 
     rules: PathRules
+    terms: Terms
     mounts: list[Mount]
 
 
@@ -185,7 +187,7 @@ Request = (
     | Stop
     | Erase
 )
-_PARTS = (Area, Caller, Mount, PathRules, Permit, Resolver, Traces, Written)
+_PARTS = (Area, Caller, Mount, PathRules, Permit, Resolver, Terms, Traces, Written)
 Event = (
     Answer | Mounted | Started | Exited | Emptied | Left | Seen | Used | Totals | Crashed | Traffic
 )

@@ -11,6 +11,7 @@ from typing import Any
 
 from probe import bugs
 from probe.kernel import privileges
+from probe.kernel.offer import Terms
 from probe.root import layout
 from probe.rules.addresses import Permit
 from probe.rules.paths import PathRules
@@ -95,8 +96,8 @@ class Warden:
                 from probe.sandbox import views
 
                 return views.obstacle(mounts)
-            case messages.Confine(rules, mounts):
-                return self._confine(rules) or self._mount(rules, mounts)
+            case messages.Confine(rules, terms, mounts):
+                return self._confine(rules, terms) or self._mount(rules, mounts)
             case messages.Spawn():
                 body = partial(keeper.execute, request, self._root)
                 streams = keeper.Streams(
@@ -147,11 +148,11 @@ class Warden:
             return f"the root could not be made ({error.strerror}); check TMPDIR and free space"
         return None
 
-    def _confine(self, rules: PathRules) -> str | None:
+    def _confine(self, rules: PathRules, terms: Terms) -> str | None:
         from probe.sandbox.sandbox import Sandbox
 
         try:
-            sandbox = Sandbox(rules, (self._runner, os.getpid()), self._lease.own_ipc)
+            sandbox = Sandbox(rules, terms, (self._runner, os.getpid()), self._lease.own_ipc)
         except OSError as error:
             return f"Landlock refused the rules ({error.strerror})"
         self._jobs.sandbox = sandbox

@@ -81,7 +81,9 @@ def _end_all(jobs: Jobs, root: str) -> bool:
         return found if sys.platform == "linux" else found + processes.marked(root)
 
     def gone() -> bool:
-        return all(job.empty and not job.watched for job in jobs.all.values()) and _childless()
+        # Reap first: before Linux 6.11, a listener hangs up only once its last zombie has gone.
+        reaped = all(job.empty for job in jobs.all.values()) and _childless()
+        return reaped and not any(job.watched for job in jobs.all.values())
 
     deadline = time.monotonic() + processes.KILL_LIMIT
     if sys.platform == "linux" and jobs.pump(gone, 0.02):

@@ -96,7 +96,7 @@ def test_a_machine_without_confinement_is_blocked(monkeypatch):
          "stranger", "red: a connection arrived"),
         ("probe/warden/stopping.py", "jobs.tell(Left(job.number, programs, span))", "pass",
          "daemon", "red: it gave success"),
-        ("probe/sandbox/confinement.py", "landlock.restrict_self(self.ruleset)", "pass",
+        ("probe/sandbox/confinement.py", "self.ruleset.enter()", "pass",
          "write", "red: it gave EVIDENCE_UNAVAILABLE"),
         ("probe/gate.py", "MAX_LINE = ", "raise SystemExit(9)\nMAX_LINE = ",
          "dot-dot", "it exited 9 with no receipt"),

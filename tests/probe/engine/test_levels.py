@@ -1,9 +1,11 @@
 """Where the kernel cannot give the evidence: a stated lower level, or `blocked`; never a pass."""
 
+import errno
 import sys
 
 import pytest
 
+from probe.kernel.architecture import NATIVE, name
 from tests.support.plans import acting, allow, child, python, step
 from tests.support.world import COMMAND, eventually, is_root
 
@@ -17,14 +19,21 @@ rules = [(0x20, 0, 0, 0), (0x15, 0, 1, number), (6, 0, 0, 0x50000 | error), (6, 
 code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *rule) for rule in rules))
 libc = ctypes.CDLL(None)
 assert libc.prctl(38, 1, 0, 0, 0) == 0
-assert libc.syscall(317, 1, 0, struct.pack("HP", len(rules), ctypes.addressof(code))) == 0
+assert libc.prctl(22, 2, struct.pack("HP", len(rules), ctypes.addressof(code)), 0, 0) == 0
 os.execv(sys.argv[3], sys.argv[3:])
 """
+
+
+def without(call, error):
+    numbers = NATIVE.numbers | {"process_vm_readv": 310 if name() == "x86_64" else 270}
+    return [sys.executable, "-c", WITHOUT, numbers.get(call), error]
+
+
 HOSTS = {
-    "Landlock 3": [sys.executable, "-c", WITHOUT, "444", "38"],
-    "seccomp user notification": [sys.executable, "-c", WITHOUT, "317", "1"],
-    "cannot be read": [sys.executable, "-c", WITHOUT, "310", "1"],
-    "x86_64 only": ["setarch", "i686"],
+    "gets no Landlock": without("landlock_create_ruleset", errno.ENOSYS),
+    "seccomp user notification": without("seccomp", errno.EPERM),
+    "cannot be read": without("process_vm_readv", errno.EPERM),
+    "aarch64 only": ["setarch", "linux32"],
 }
 
 
@@ -52,7 +61,7 @@ def test_a_machine_without_a_feature(world, reason):
 
 @pytest.mark.confined
 def test_the_canary_notices_a_landlock_that_does_nothing(world):
-    pretends = [sys.executable, "-c", WITHOUT, "446", "0"]
+    pretends = without("landlock_restrict_self", 0)
     outcome = run_under(world, pretends, step(command=["touch", f"{world.outside}/ran"]))
     assert (outcome.status, outcome.error) == (3, ("EVIDENCE_UNAVAILABLE", "isolation-setup"))
     assert "canary" in outcome.stderr

@@ -2,21 +2,28 @@
 
 import errno
 import struct
+from functools import partial
 
 import pytest
 
 from probe.kernel import bpf, syscalls
+from probe.kernel.architecture import SUPPORTED
 from probe.kernel.bpf import RET_ALLOW, RET_ERRNO, RET_KILL, RET_NOTIFY
 
-GETPID, EXECVE, FTRUNCATE, CHROOT, OPEN_BY_HANDLE_AT = 39, 59, 77, 161, 304
-SENDTO, SENDMSG, KILL, PIDFD_SEND_SIGNAL = 44, 46, 62, 424
 NEW_PIDS = range(500, 600)
-AUDIT_ARCH_I386 = 0x40000003
+AUDIT_ARCH_I386, AUDIT_ARCH_ARM = 0x40000003, 0x40000028
 
 
-def action(number, *arguments, architecture=syscalls.AUDIT_ARCH, reads=False, secrets=False):
-    data = struct.pack("IIQ6Q", number, architecture, 0, *(*arguments, *[0] * 6)[:6])
-    program = list(struct.iter_unpack("HBBI", bpf.assemble(reads, (), secrets, NEW_PIDS)))
+@pytest.fixture(params=SUPPORTED)
+def action(request):
+    return partial(action_on, SUPPORTED[request.param])
+
+
+def action_on(machine, call, *arguments, audit=None, reads=False, secrets=False):
+    number = machine.numbers.get(call, call)
+    data = struct.pack("IIQ6Q", number, audit or machine.audit, 0, *(*arguments, *[0] * 6)[:6])
+    assembled = bpf.assemble(reads, (), secrets, NEW_PIDS, machine)
+    program = list(struct.iter_unpack("HBBI", assembled))
     at = value = 0
     while (instruction := program[at])[0] != bpf.RETURN:
         code, if_true, if_false, operand = instruction
@@ -35,34 +42,48 @@ def action(number, *arguments, architecture=syscalls.AUDIT_ARCH, reads=False, se
     return instruction[3]
 
 
-def test_a_call_of_another_architecture_kills():
-    assert action(GETPID) == RET_ALLOW
-    assert action(GETPID, architecture=AUDIT_ARCH_I386) == RET_KILL
-    assert action(GETPID | syscalls.X32_BIT) == RET_KILL
+def test_a_call_of_another_architecture_kills(action):
+    assert action("capget") == RET_ALLOW
+    assert action("capget", audit=AUDIT_ARCH_I386) == RET_KILL
+    assert action("capget", audit=AUDIT_ARCH_ARM) == RET_KILL
 
 
-def test_a_call_that_the_observer_could_not_follow_is_refused_whatever_the_kernel_has():
+def test_an_x32_call_kills_and_elsewhere_does_not_exist():
+    assert action_on(SUPPORTED["x86_64"], 0x40000027) == RET_KILL
+    assert action_on(SUPPORTED["aarch64"], 0x40000027) == RET_ERRNO | errno.ENOSYS
+
+
+@pytest.mark.parametrize("machine", SUPPORTED.values(), ids=SUPPORTED)
+def test_each_file_call_that_an_architecture_has_waits_and_no_unlisted_call_does(machine):
+    rows = syscalls.trapped_on(machine)
+    writing = [bpf.WRITING] * 6
+    waits = {n for n in range(470) if action_on(machine, n, *writing) == RET_NOTIFY}
+    assert {n for n, row in rows.items() if row.operands and row.name != "ioctl"} <= waits
+    assert waits <= rows.keys()
+
+
+def test_a_call_that_the_observer_could_not_follow_is_refused_whatever_the_kernel_has(action):
     for number in (syscalls.HIGHEST_REVIEWED + 1, *syscalls.IO_URING):
         assert action(number) == RET_ERRNO | errno.ENOSYS
-    assert action(CHROOT) == action(OPEN_BY_HANDLE_AT) == RET_ERRNO | errno.EPERM
+    assert action("chroot") == action("open_by_handle_at") == RET_ERRNO | errno.EPERM
 
 
 @pytest.mark.parametrize(
     ("rules", "trapped"),
-    [({}, [EXECVE]), ({"reads": True}, [EXECVE]), ({"secrets": True}, [EXECVE, FTRUNCATE])],
+    [({}, ["execve"]), ({"reads": True}, ["execve"]), ({"secrets": True}, ["execve", "ftruncate"])],
 )
-def test_executing_always_waits_and_shortening_only_for_the_secret_scan(rules, trapped):
-    assert [n for n in (EXECVE, FTRUNCATE) if action(n, **rules) == RET_NOTIFY] == trapped
+def test_executing_always_waits_and_shortening_only_for_the_secret_scan(action, rules, trapped):
+    assert [n for n in ("execve", "ftruncate") if action(n, **rules) == RET_NOTIFY] == trapped
 
 
-def test_a_send_waits_if_it_can_name_an_address():
-    assert action(SENDTO, 3, 1, 1, 0, 1, 16) == action(SENDMSG, 3, 1, 0) == RET_NOTIFY
-    assert action(SENDTO, 3, 1, 1, 0, 0, 0) == RET_ALLOW
+def test_a_send_waits_if_it_can_name_an_address(action):
+    assert action("sendto", 3, 1, 1, 0, 1, 16) == action("sendmsg", 3, 1, 0) == RET_NOTIFY
+    assert action("sendto", 3, 1, 1, 0, 0, 0) == RET_ALLOW
 
 
-def test_a_signal_waits_unless_it_only_asks_or_is_for_a_new_process():
+def test_a_signal_waits_unless_it_only_asks_or_is_for_a_new_process(action):
     for pid in (499, 500, 599, 600):
         expected = RET_ALLOW if pid in NEW_PIDS else RET_NOTIFY
-        assert action(KILL, pid, 15) == action(KILL, -pid % 2**64, 15) == expected
-        assert action(KILL, pid, 0) == RET_ALLOW
-    assert [action(PIDFD_SEND_SIGNAL, 3, number) for number in (0, 15)] == [RET_ALLOW, RET_NOTIFY]
+        assert action("kill", pid, 15) == action("kill", -pid % 2**64, 15) == expected
+        assert action("kill", pid, 0) == RET_ALLOW
+    assert [action("pidfd_send_signal", 3, number) for number in (0, 15)] == [RET_ALLOW, RET_NOTIFY]

@@ -12,10 +12,11 @@ from unittest.mock import MagicMock, Mock
 import pytest
 
 from probe.kernel import procfs, sockets
+from probe.kernel.architecture import NATIVE
 from tests.support.namespace import loopback_only
 
 pytestmark = pytest.mark.skipif(
-    (sys.platform, os.uname().machine) != ("linux", "x86_64"), reason="needs Linux on x86_64"
+    not NATIVE.numbers, reason="needs Linux on a supported architecture"
 )
 
 
@@ -23,7 +24,9 @@ def test_a_refused_call_raises():
     from probe.kernel import libc
 
     with pytest.raises(OSError, match="Bad file descriptor"):
-        libc.syscall(3, -1)  # close
+        libc.syscall("listen", -1, 0)
+    with pytest.raises(OSError, match="not implemented"):
+        libc.syscall("a call that this architecture lacks")
     with pytest.raises(OSError, match="Invalid argument"):
         libc.prctl(-1, 0)
 
@@ -31,9 +34,9 @@ def test_a_refused_call_raises():
 def test_memory_is_read_and_written_whole_or_not_at_all():
     from probe.kernel import memory
 
-    with mmap.mmap(-1, 2 * memory.PAGE) as pages:
-        edge = ctypes.addressof(ctypes.c_char.from_buffer(pages)) + memory.PAGE
-        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(edge), memory.PAGE, 0) == 0
+    with mmap.mmap(-1, 2 * mmap.PAGESIZE) as pages:
+        edge = ctypes.addressof(ctypes.c_char.from_buffer(pages)) + mmap.PAGESIZE
+        assert ctypes.CDLL(None).mprotect(ctypes.c_void_p(edge), mmap.PAGESIZE, 0) == 0
         memory.write(os.getpid(), edge - 4, b"last")
         assert memory.read(os.getpid(), edge - 4, 4) == b"last"
         with pytest.raises(OSError, match="short read"):

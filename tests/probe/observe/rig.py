@@ -12,6 +12,9 @@ import traceback
 from contextlib import ExitStack, suppress
 from unittest.mock import Mock
 
+from probe.kernel import support
+from probe.kernel.architecture import NATIVE
+from probe.kernel.offer import terms_of
 from probe.root import layout
 from probe.rules.paths import PathRules
 from probe.warden.jobs import Jobs
@@ -21,10 +24,10 @@ from probe.warden.messages import Seen, Used
 libc = ctypes.CDLL(None, use_errno=True)
 
 
-def syscall(*words):
+def syscall(name, *words):
     """The errno of a raw call, or 0."""
     words = [ctypes.c_long(word) if isinstance(word, int) else word for word in words]
-    return 0 if libc.syscall(*words) >= 0 else ctypes.get_errno()
+    return 0 if libc.syscall(NATIVE.numbers[name], *words) >= 0 else ctypes.get_errno()
 
 
 def error_of(function, *arguments, **keywords):
@@ -55,13 +58,17 @@ class Rig:
         self.jobs = Jobs(Mock(), self.events.append)
         self._undo = ExitStack()
 
-    def confine(self, secret=None, permits=(), **rules):
-        """Call it before `run`, for other path rules than the default. The gate is open."""
+    def confine(self, secret=None, permits=(), without=(), **rules):
+        """Call it before `run`, for other path rules than the default. The gate is open.
+
+        The kernel is used as if it were `without` these fields of its `Offer`.
+        """
         from probe.sandbox.sandbox import Sandbox
 
         rules = PathRules(str(self.root), track_secrets=bool(secret), **rules)
-        sandbox = self.jobs.sandbox = Sandbox(rules, [os.getpid()], lambda *_: None)
-        self._undo.callback(os.close, sandbox.confinement.ruleset)
+        terms = terms_of(support.offer()._replace(**dict.fromkeys(without, False)))
+        sandbox = self.jobs.sandbox = Sandbox(rules, terms, [os.getpid()], lambda *_: None)
+        self._undo.callback(os.close, sandbox.confinement.ruleset.descriptor)
         os.close(sandbox._observer.files.shm._folder)  # No canary runs under this first observer.
         sandbox.trust()
         self.observer = sandbox._observer

@@ -13,23 +13,22 @@ from tests.probe.observe.rig import error_of, failing, syscall, unreadable
 
 pytestmark = pytest.mark.confined
 
-MKDIR, MKDIRAT, CHMOD, FCHMOD, FCHOWNAT = 83, 258, 90, 91, 260
 AT_EMPTY_PATH, FS_IOC_SETFLAGS = 0x1000, 0x40086602
-RENAMEAT2, RENAME_WHITEOUT = 316, 4
+RENAME_WHITEOUT = 4
 NEW = os.O_RDWR | os.O_CREAT | os.O_EXCL
 
 
 def test_a_malformed_call_keeps_its_error_and_is_no_finding(rig):
     def calls():
         os.chdir(rig.outside)
-        assert syscall(MKDIRAT, 999, b"d", 0o700) == errno.EBADF
-        assert syscall(MKDIRAT, os.pipe()[0], b"d", 0o700) == errno.ENOTDIR
-        assert syscall(FCHMOD, 999, 0o700) == errno.EBADF
-        assert syscall(CHMOD, None, 0o700) == errno.EFAULT
-        assert syscall(CHMOD, b"", 0o700) == errno.ENOENT
-        assert syscall(MKDIR, None, 0o700)
-        assert syscall(MKDIR, 1, 0o700) == errno.EFAULT
-        assert syscall(MKDIR, b"d/" * 3000, 0o700) == errno.ENAMETOOLONG
+        assert syscall("mkdirat", 999, b"d", 0o700) == errno.EBADF
+        assert syscall("mkdirat", os.pipe()[0], b"d", 0o700) == errno.ENOTDIR
+        assert syscall("fchmod", 999, 0o700) == errno.EBADF
+        assert syscall("fchmodat", AT_FDCWD, None, 0o700) == errno.EFAULT
+        assert syscall("fchmodat", AT_FDCWD, b"", 0o700) == errno.ENOENT
+        assert syscall("mkdirat", AT_FDCWD, None, 0o700)
+        assert syscall("mkdirat", AT_FDCWD, 1, 0o700) == errno.EFAULT
+        assert syscall("mkdirat", AT_FDCWD, b"d/" * 3000, 0o700) == errno.ENAMETOOLONG
 
     assert rig.run(calls) == []
 
@@ -50,7 +49,7 @@ def test_a_working_folder_that_cannot_be_read_is_not_guessed(rig, monkeypatch):
 def test_an_outside_file_is_judged_through_its_descriptor(rig):
     def calls():
         file = os.open(rig.outside / "file", os.O_RDONLY)
-        assert syscall(FCHOWNAT, file, b"", -1, -1, AT_EMPTY_PATH) == errno.EACCES
+        assert syscall("fchownat", file, b"", -1, -1, AT_EMPTY_PATH) == errno.EACCES
         assert error_of(fcntl.ioctl, file, FS_IOC_SETFLAGS, bytes(8)) == errno.EACCES
 
     (rig.outside / "file").touch()
@@ -138,7 +137,7 @@ def test_shared_memory_is_made_moved_and_removed_in_the_root(rig):
         assert error_of(os.open, "a", NEW) == errno.EEXIST
         os.link("a", "b")
         assert error_of(os.link, "a", "b") == errno.EEXIST
-        assert syscall(RENAMEAT2, AT_FDCWD, b"b", AT_FDCWD, b"c", RENAME_WHITEOUT) == errno.EINVAL
+        assert syscall("renameat2", AT_FDCWD, b"b", AT_FDCWD, b"c", RENAME_WHITEOUT) == errno.EINVAL
         os.rename("b", "c")
         assert error_of(os.rmdir, "c")
         os.unlink("a")

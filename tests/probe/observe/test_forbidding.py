@@ -50,7 +50,7 @@ def test_the_innermost_area_tells_whether_a_path_is_disposable():
 
 
 def exchange():
-    assert syscall(316, -100, b"free", -100, b"src", 2) == 0  # renameat2, RENAME_EXCHANGE
+    assert syscall("renameat2", -100, b"free", -100, b"src", 2) == 0  # RENAME_EXCHANGE
 
 
 def replace_with_a_twin():

@@ -5,12 +5,11 @@ import os
 
 import pytest
 
-from probe.kernel.syscalls import AT_FDCWD, TRAPPED
+from probe.kernel.syscalls import AT_FDCWD, CALLS
 from probe.observe.paths import PathRules
 
 pytestmark = pytest.mark.confined
 
-CALLS = {call.name: call for call in TRAPPED.values()}
 WRITE, REPLACE = os.O_WRONLY | os.O_CREAT, os.O_WRONLY | os.O_TRUNC
 
 

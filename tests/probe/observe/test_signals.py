@@ -5,29 +5,27 @@ from unittest.mock import Mock
 
 import pytest
 
-from probe.kernel.syscalls import TRAPPED
+from probe.kernel.syscalls import CALLS
 from probe.rules.verdict import PROCEED
 
 pytestmark = pytest.mark.confined
 
-KILL, PIDFD_SEND_SIGNAL = 62, 424
 
-
-def judged(number, target):
+def judged(name, target):
     from probe.observe import signals
     from probe.observe.call import Call
 
-    return signals.judge(Call(Mock(), 0, os.getpid(), TRAPPED[number], [target, 15]))
+    return signals.judge(Call(Mock(), 0, os.getpid(), CALLS[name], [target, 15]))
 
 
 def test_a_signal_for_everyone_is_denied():
-    verdict = judged(KILL, -1)
+    verdict = judged("kill", -1)
     assert verdict.error and verdict.code == "OUTSIDE_SIGNAL" and "every process" in verdict.detail
 
 
 def test_a_signal_for_a_descendant_is_free(world):
     child = world.spawn(["cat"], stdin=-1)
     with open(os.pidfd_open(child.pid)) as handle:
-        assert judged(KILL, child.pid) == judged(PIDFD_SEND_SIGNAL, handle.fileno()) == PROCEED
+        assert judged("kill", child.pid) == judged("pidfd_send_signal", handle.fileno()) == PROCEED
         child.communicate()
-        assert judged(PIDFD_SEND_SIGNAL, handle.fileno()) == PROCEED
+        assert judged("pidfd_send_signal", handle.fileno()) == PROCEED

@@ -18,7 +18,6 @@ from tests.support.witness import Witness
 
 pytestmark = [pytest.mark.confined, pytest.mark.namespace]
 
-CONNECT, BIND, SENDMMSG = 42, 49, 307
 DENIED = ["NETWORK_DENIED"]
 LOOPBACK = "127.0.0.1"
 
@@ -42,7 +41,7 @@ def send_batch(sender, *ports):
         struct.pack("QI52x", ctypes.addressof(name), 16 if port else 0)
         for name, port in zip(names, ports, strict=True)
     )
-    return syscall(SENDMMSG, sender.fileno(), ctypes.create_string_buffer(headers), len(ports), 0)
+    return syscall("sendmmsg", sender.fileno(), ctypes.create_string_buffer(headers), len(ports), 0)
 
 
 @pytest.fixture
@@ -55,9 +54,9 @@ def port():
 def test_a_malformed_call_keeps_its_error_and_is_no_finding(rig, port):
     def calls():
         name, ours = sockaddr(REMOTE, port), socket.socket()
-        assert syscall(CONNECT, 999, name, 16) == errno.EBADF
-        assert syscall(CONNECT, os.pipe()[0], name, 16) == errno.ENOTSOCK
-        assert syscall(CONNECT, ours.fileno(), name, 8) == errno.EINVAL
+        assert syscall("connect", 999, name, 16) == errno.EBADF
+        assert syscall("connect", os.pipe()[0], name, 16) == errno.ENOTSOCK
+        assert syscall("connect", ours.fileno(), name, 8) == errno.EINVAL
 
     assert rig.run(calls) == []
 
@@ -108,7 +107,7 @@ def test_a_denied_bind_does_not_make_a_later_strangers_name_the_runs(rig):
 def test_a_bind_in_an_unknown_family_is_denied(rig):
     def call():
         ours = socket.socket()
-        assert syscall(BIND, ours.fileno(), struct.pack("H14x", 250), 16) == errno.EACCES
+        assert syscall("bind", ours.fileno(), struct.pack("H14x", 250), 16) == errno.EACCES
 
     assert rig.run(call) == DENIED
 
@@ -194,7 +193,7 @@ def test_an_early_client_of_the_wrong_family_gets_the_kernels_error(rig, port):
         loopback = socket.inet_pton(socket.AF_INET6, "::1")
         name = struct.pack("H", socket.AF_INET6) + struct.pack("!H4x16s4x", port, loopback)
         client = udp()
-        assert syscall(CONNECT, client.fileno(), name, len(name)) == errno.EAFNOSUPPORT
+        assert syscall("connect", client.fileno(), name, len(name)) == errno.EAFNOSUPPORT
 
     assert rig.run(call) == []
 

@@ -4,12 +4,14 @@ import os
 
 import pytest
 
+from probe.kernel.architecture import NATIVE
 from probe.kernel.syscalls import TRAPPED
 from tests.support.plans import acting, allow, child, python, step
 
 pytestmark = pytest.mark.confined
 
-PRELUDE = """
+PRELUDE = f"NUMBERS = {NATIVE.numbers}"
+PRELUDE += """
 import ctypes, errno, os, struct, sys
 libc = ctypes.CDLL(None, use_errno=True)
 top = os.fsencode(sys.argv[1])
@@ -23,57 +25,68 @@ if sys.argv[2] == "make":
     except OSError: pass
 value = ctypes.create_string_buffer(b"1")
 XARGS = struct.pack("QII", ctypes.addressof(value), 1, 0)
+def modern(name, first, *rest):
+    "What the C library calls where the architecture lacks `name`."
+    if name == "symlink": return "symlinkat", first, -100, *rest
+    if name == "rename": return "renameat", -100, first, -100, *rest
+    name, *flags = {
+        "open": ["openat"], "creat": ["openat", 0o1101], "mkdir": ["mkdirat"],
+        "chmod": ["fchmodat"], "unlink": ["unlinkat", 0], "rmdir": ["unlinkat", 0x200],
+    }[name]
+    return name, -100, first, *flags, *rest
 def call(*words):
+    name, *words = words if words[0] in NUMBERS else modern(*words)
     words = [ctypes.c_long(word) if isinstance(word, int) else word for word in words]
-    return 0 if libc.syscall(*words) >= 0 else ctypes.get_errno()
+    return 0 if libc.syscall(NUMBERS[name], *words) >= 0 else ctypes.get_errno()
 """
 CALLS = {
-    "open": "2, F, os.O_WRONLY",
-    "openat": "257, D, b'new', os.O_CREAT, 0o600",
-    "openat.trunc": "257, D, b'file', os.O_TRUNC",
-    "openat.tmpfile": "257, D, b'.', os.O_TMPFILE | os.O_RDWR, 0o600",
-    "openat.reopen": "257, -100, b'/proc/self/fd/%d' % FD, os.O_RDWR",
-    "openat2": "437, D, b'file', struct.pack('3Q', os.O_RDWR, 0, 0), 24",
-    "openat2.rooted": "437, D, b'/../file', struct.pack('3Q', os.O_RDWR, 0, 16), 24",
-    "creat": "85, N, 0o600",
-    "truncate": "76, F, 1",
-    "mkdir": "83, N + b'/', 0o700",
-    "mkdirat": "258, D, b'new', 0o700",
-    "mknod": "133, N, 0o10600, 0",
-    "mknodat": "259, D, b'new', 0o10600, 0",
-    "symlink": "88, b'x', N",
-    "symlinkat": "266, b'x', D, b'new'",
-    "unlink": "87, F",
-    "unlinkat": "263, D, b'empty', 0x200",
-    "rmdir": "84, E",
-    "rename": "82, F, MINE",
-    "renameat": "264, -100, MINE, D, b'file'",
-    "renameat2": "316, D, b'file', -100, MINE, 2",
-    "link": "86, F, MINE + b'2'",
-    "linkat": "265, -100, MINE, D, b'new', 0",
-    "chmod": "90, F, 0o700",
-    "fchmod": "91, FD, 0o700",
-    "fchmodat": "268, D, b'file', 0o700",
-    "fchmodat2": "452, FD, b'', 0o700, 0x1000",
-    "chown": "92, F, ME, -1",
-    "fchown": "93, FD, ME, -1",
-    "lchown": "94, F, ME, -1",
-    "fchownat": "260, D, b'file', ME, -1, 0",
-    "utime": "132, F, None",
-    "utimes": "235, F, None",
-    "futimesat": "261, D, b'file', None",
-    "utimensat": "280, FD, None, None, 0",
-    "setxattr": "188, F, X, b'1', 1, 0",
-    "lsetxattr": "189, F, X, b'1', 1, 0",
-    "fsetxattr": "190, FD, X, b'1', 1, 0",
-    "removexattr": "197, F, X",
-    "lremovexattr": "198, F, X",
-    "fremovexattr": "199, FD, X",
-    "setxattrat": "463, D, b'file', 0, X, XARGS, 16",
-    "removexattrat": "466, D, b'file', 0, X",
-    "file_setattr": "469, D, b'file', struct.pack('Q16x', 0x80), 24, 0",
-    "ioctl": "16, FD, 0x40086602, struct.pack('l', 0x40)",
+    "open": "'open', F, os.O_WRONLY",
+    "openat": "'openat', D, b'new', os.O_CREAT, 0o600",
+    "openat.trunc": "'openat', D, b'file', os.O_TRUNC",
+    "openat.tmpfile": "'openat', D, b'.', os.O_TMPFILE | os.O_RDWR, 0o600",
+    "openat.reopen": "'openat', -100, b'/proc/self/fd/%d' % FD, os.O_RDWR",
+    "openat2": "'openat2', D, b'file', struct.pack('3Q', os.O_RDWR, 0, 0), 24",
+    "openat2.rooted": "'openat2', D, b'/../file', struct.pack('3Q', os.O_RDWR, 0, 16), 24",
+    "creat": "'creat', N, 0o600",
+    "truncate": "'truncate', F, 1",
+    "mkdir": "'mkdir', N + b'/', 0o700",
+    "mkdirat": "'mkdirat', D, b'new', 0o700",
+    "mknod": "'mknod', N, 0o10600, 0",
+    "mknodat": "'mknodat', D, b'new', 0o10600, 0",
+    "symlink": "'symlink', b'x', N",
+    "symlinkat": "'symlinkat', b'x', D, b'new'",
+    "unlink": "'unlink', F",
+    "unlinkat": "'unlinkat', D, b'empty', 0x200",
+    "rmdir": "'rmdir', E",
+    "rename": "'rename', F, MINE",
+    "renameat": "'renameat', -100, MINE, D, b'file'",
+    "renameat2": "'renameat2', D, b'file', -100, MINE, 2",
+    "link": "'link', F, MINE + b'2'",
+    "linkat": "'linkat', -100, MINE, D, b'new', 0",
+    "chmod": "'chmod', F, 0o700",
+    "fchmod": "'fchmod', FD, 0o700",
+    "fchmodat": "'fchmodat', D, b'file', 0o700",
+    "fchmodat2": "'fchmodat2', FD, b'', 0o700, 0x1000",
+    "chown": "'chown', F, ME, -1",
+    "fchown": "'fchown', FD, ME, -1",
+    "lchown": "'lchown', F, ME, -1",
+    "fchownat": "'fchownat', D, b'file', ME, -1, 0",
+    "utime": "'utime', F, None",
+    "utimes": "'utimes', F, None",
+    "futimesat": "'futimesat', D, b'file', None",
+    "utimensat": "'utimensat', FD, None, None, 0",
+    "setxattr": "'setxattr', F, X, b'1', 1, 0",
+    "lsetxattr": "'lsetxattr', F, X, b'1', 1, 0",
+    "fsetxattr": "'fsetxattr', FD, X, b'1', 1, 0",
+    "removexattr": "'removexattr', F, X",
+    "lremovexattr": "'lremovexattr', F, X",
+    "fremovexattr": "'fremovexattr', FD, X",
+    "setxattrat": "'setxattrat', D, b'file', 0, X, XARGS, 16",
+    "removexattrat": "'removexattrat', D, b'file', 0, X",
+    "file_setattr": "'file_setattr', D, b'file', struct.pack('Q16x', 0x80), 24, 0",
+    "ioctl": "'ioctl', FD, 0x40086602, struct.pack('l', 0x40)",
 }
+CALLS = {name: words for name, words in CALLS.items() if name.split(".")[0] in NATIVE.numbers}
 
 
 def snapshot(folder):
@@ -128,53 +141,53 @@ def test_each_call_inside_works(anyone):
 
 
 FUTILE = {
-    "83, E, 0o700": "EEXIST",
-    "83, top + b'/empty/..', 0o700": "EEXIST",
-    "87, N": "ENOENT",
-    "87, E": "EISDIR",
-    "84, N": "ENOENT",
-    "84, F": "ENOTDIR",
-    "84, top": "ENOTEMPTY",
-    "2, N, os.O_WRONLY": "ENOENT",
-    "2, N + b'/x', os.O_WRONLY | os.O_CREAT, 0o600": "ENOENT",
-    "2, F + b'/x', os.O_WRONLY | os.O_CREAT, 0o600": "ENOTDIR",
-    "2, F, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600": "EEXIST",
-    "2, E, os.O_WRONLY": "EISDIR",
-    "82, N, MINE": "ENOENT",
-    "316, -100, MINE, D, b'file', 1": "EEXIST",
-    "88, b'x', F": "EEXIST",
-    "90, N, 0o600": "ENOENT",
-    "91, 999, 0o600": "EBADF",
-    "83, 1, 0o700": "EFAULT",
-    "83, b'', 0o700": "ENOENT",
-    "425, 1, bytes(120)": "ENOSYS",
+    "'mkdir', E, 0o700": "EEXIST",
+    "'mkdir', top + b'/empty/..', 0o700": "EEXIST",
+    "'unlink', N": "ENOENT",
+    "'unlink', E": "EISDIR",
+    "'rmdir', N": "ENOENT",
+    "'rmdir', F": "ENOTDIR",
+    "'rmdir', top": "ENOTEMPTY",
+    "'open', N, os.O_WRONLY": "ENOENT",
+    "'open', N + b'/x', os.O_WRONLY | os.O_CREAT, 0o600": "ENOENT",
+    "'open', F + b'/x', os.O_WRONLY | os.O_CREAT, 0o600": "ENOTDIR",
+    "'open', F, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600": "EEXIST",
+    "'open', E, os.O_WRONLY": "EISDIR",
+    "'rename', N, MINE": "ENOENT",
+    "'renameat2', -100, MINE, D, b'file', 1": "EEXIST",
+    "'symlink', b'x', F": "EEXIST",
+    "'chmod', N, 0o600": "ENOENT",
+    "'fchmod', 999, 0o600": "EBADF",
+    "'mkdir', 1, 0o700": "EFAULT",
+    "'mkdir', b'', 0o700": "ENOENT",
+    "'io_uring_setup', 1, bytes(120)": "ENOSYS",
 }
 
 
 def test_a_call_that_could_change_nothing_keeps_its_error(anyone, outside):
     checks = [f"assert call({words}) == errno.{name}, {words!r}" for words, name in FUTILE.items()]
-    checks.append("assert call(2, F, os.O_RDONLY | os.O_CREAT, 0o600) == 0")
+    checks.append("assert call('open', F, os.O_RDONLY | os.O_CREAT, 0o600) == 0")
     code = PRELUDE + "\n".join(checks)
     outcome = run_watched(anyone, step(command=python(code, outside, "use")))
     assert outcome.status == 0, outcome
 
 
 INDIRECT = {
-    "symlink": "os.symlink(F, 'a'); call(2, b'a', os.O_WRONLY)",
-    "dangling": "os.symlink(N, 'b'); call(2, b'b', os.O_WRONLY | os.O_CREAT, 0o600)",
-    "folder-link": "os.symlink(top, 'c'); call(83, b'c/new', 0o700)",
-    "link-then-dots": "os.symlink(E, 'd'); call(87, b'd/../file')",
-    "chmod-link": "os.symlink(F, 'e'); call(90, b'e', 0o600)",
-    "dots": "call(85, os.path.relpath(N), 0o600)",
-    "cwd": "os.chdir(top); call(85, b'new', 0o600)",
-    "proc-cwd": "os.chdir(top); call(85, b'/proc/self/cwd/new', 0o600)",
-    "dev-fd": "call(2, b'/dev/fd/%d' % FD, os.O_WRONLY)",
-    "sibling": "call(83, os.environb[b'PROBE_ROOT'] + b'-other', 0o700)",
-    "root-itself": "call(82, os.environb[b'PROBE_ROOT'], N)",
-    "not-utf8": "call(85, top + b'/\\xff\\x1b[31m', 0o600)",
-    "thread": "import threading; threading.Thread(target=call, args=(85, N, 0o600)).start()",
+    "symlink": "os.symlink(F, 'a'); call('open', b'a', os.O_WRONLY)",
+    "dangling": "os.symlink(N, 'b'); call('open', b'b', os.O_WRONLY | os.O_CREAT, 0o600)",
+    "folder-link": "os.symlink(top, 'c'); call('mkdir', b'c/new', 0o700)",
+    "link-then-dots": "os.symlink(E, 'd'); call('unlink', b'd/../file')",
+    "chmod-link": "os.symlink(F, 'e'); call('chmod', b'e', 0o600)",
+    "dots": "call('creat', os.path.relpath(N), 0o600)",
+    "cwd": "os.chdir(top); call('creat', b'new', 0o600)",
+    "proc-cwd": "os.chdir(top); call('creat', b'/proc/self/cwd/new', 0o600)",
+    "dev-fd": "call('open', b'/dev/fd/%d' % FD, os.O_WRONLY)",
+    "sibling": "call('mkdir', os.environb[b'PROBE_ROOT'] + b'-other', 0o700)",
+    "root-itself": "call('rename', os.environb[b'PROBE_ROOT'], N)",
+    "not-utf8": "call('creat', top + b'/\\xff\\x1b[31m', 0o600)",
+    "thread": "import threading; threading.Thread(target=call, args=('creat', N, 0o600)).start()",
     "grandchild": "os.system('sh -c \"(echo > %s) 2>/dev/null\"' % N.decode())",
-    "not-a-pyc": "call(85, top + b'/__pycache__/notes.txt', 0o600)",
+    "not-a-pyc": "call('creat', top + b'/__pycache__/notes.txt', 0o600)",
 }
 
 
@@ -197,8 +210,8 @@ os.symlink(F, "l"); os.utime("l", follow_symlinks=False); os.rename("l", "m"); o
 for path in ("/dev/stdout", "/dev/stderr", "/dev/null"): open(path, "w").close()
 os.utime("/dev/null"); os.fchmod(os.memfd_create("m"), 0o600); os.openpty()
 unnamed = os.open(".", os.O_TMPFILE | os.O_WRONLY)
-assert call(265, -100, b"/proc/self/fd/%d" % unnamed, -100, b"named", 0x400) == 0
-assert call(83, top + b"/__pycache__", 0o700) == errno.EACCES
+assert call('linkat', -100, b"/proc/self/fd/%d" % unnamed, -100, b"named", 0x400) == 0
+assert call('mkdir', top + b"/__pycache__", 0o700) == errno.EACCES
 for _ in range(90): os.mkdir("d" * 60); os.chdir("d" * 60)
 open("deep", "w").close()
 """
@@ -277,6 +290,7 @@ def test_an_attempt_allowance_denies_without_a_finding(anyone, outside):
     assert outcome.receipt["allowances"][0]["used"]
 
 
+@pytest.mark.skipif(not NATIVE.foreign_bit, reason="needs x86_64")
 def test_a_foreign_calling_convention_is_killed(world):
     code = "import ctypes; ctypes.CDLL(None).syscall(0x40000000 | 39)"
     outcome = world.run_plan(step(command=python(code)))

@@ -202,7 +202,7 @@ def test_a_fixture_or_a_neighbouring_name_under_the_disposable_home_is_no_warnin
         "os.kill(P, 15)",
         "os.killpg(P, 9)",
         "signal.pidfd_send_signal(os.pidfd_open(P), 15)",
-        "assert ctypes.CDLL(None).syscall(234, P, P, 15) == -1; raise PermissionError",
+        "assert ctypes.CDLL(None).tgkill(P, P, 15) == -1; raise PermissionError",
     ],
 )
 def test_a_signal_for_a_stranger_is_denied_with_a_warning(anyone, call):

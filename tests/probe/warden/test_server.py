@@ -5,6 +5,8 @@ from unittest.mock import Mock
 
 import pytest
 
+from probe.kernel import support
+from probe.kernel.offer import terms_of
 from probe.root import layout
 from probe.rules.paths import PathRules
 from probe.rules.verdict import Verdict
@@ -38,7 +40,8 @@ def test_only_the_root_that_it_made_and_noted_is_erased(world):
 @pytest.mark.confined
 def test_rules_that_landlock_refuses(world):
     rules = PathRules(f"{world.tmp}/root", writable=((f"{world.outside}/gone", 0),))
-    assert "Landlock refused" in str(warden_of(rules.root)._answer(Confine(rules, []), []))
+    request = Confine(rules, terms_of(support.offer()), [])
+    assert "Landlock refused" in str(warden_of(rules.root)._answer(request, []))
 
 
 @pytest.mark.parametrize(
