@@ -42,7 +42,7 @@ def enter(needed, writable=()):
     above = {up for path in (*needed, *writable, CHECKOUT) for up in path.resolve().parents}
     closed = {up for up in above if not up.stat().st_mode & 0o001}
     _lay(needed, writable, SCRATCH, closed)
-    _raise_loopback()
+    raise_loopback()
     os.environ[MARKER] = "1"
 
 
@@ -61,7 +61,7 @@ def inside():
 def loopback_only():
     """From inside the layer, move to a network that no other test shares."""
     _call("unshare", NEWNET)
-    _raise_loopback()
+    raise_loopback()
 
 
 @contextmanager
@@ -80,8 +80,9 @@ def covered(folder, without=()):
     original = os.open(folder, os.O_RDONLY)
     with ExitStack() as stack:
         stack.callback(os.close, original)
-        _mount("tmpfs", folder, "tmpfs", 0, f"mode={os.stat(original).st_mode & 0o7777:o}")
-        stack.callback(_call, "umount2", os.fsencode(folder), MNT_DETACH)
+        stack.enter_context(
+            mounted("tmpfs", folder, f"mode={os.stat(original).st_mode & 0o7777:o}")
+        )
         for name in set(os.listdir(original)) - set(without):
             source = Path(f"/proc/self/fd/{original}", name)
             with suppress(FileNotFoundError):  # a test beside this one has just removed it
@@ -92,13 +93,24 @@ def covered(folder, without=()):
         yield
 
 
+@contextmanager
+def mounted(kind, folder, options):
+    """Mount a new file system over `folder`, for this process and those that it starts."""
+    _own_mounts(os.getpid())
+    mount(kind, folder, kind, 0, options)
+    try:
+        yield
+    finally:
+        _call("umount2", os.fsencode(folder), MNT_DETACH)
+
+
 def bind(source, target):
     """Show a file or folder at `target` too."""
     if source.is_dir():
         target.mkdir(parents=True, exist_ok=True)
     elif not target.exists():
         target.touch()
-    _mount(source, target, None, MS_BIND | MS_REC)
+    mount(source, target, None, MS_BIND | MS_REC)
 
 
 def pass_on_capabilities(passing):
@@ -117,7 +129,7 @@ def pass_on_capabilities(passing):
 
 
 def _lay(needed, writable, scratch, hidden):
-    _mount(None, "/", None, MS_REC | MS_PRIVATE)
+    mount(None, "/", None, MS_REC | MS_PRIVATE)
     changing = _folders([CHECKOUT, *writable])
     # What is installed in the checkout counts as the machine's.
     kept = _folders([*needed, *changing, CHECKOUT / ".venv", CHECKOUT / ".tools"])
@@ -125,14 +137,14 @@ def _lay(needed, writable, scratch, hidden):
     scratch = _folders(scratch)
     for cover in sorted({*scratch, *hidden}):
         if cover.is_dir():
-            _mount("tmpfs", cover, "tmpfs", 0, "mode=1777" if cover in scratch else "mode=755")
+            mount("tmpfs", cover, "tmpfs", 0, "mode=1777" if cover in scratch else "mode=755")
     for path, handle in handles.items():
         bind(Path(f"/proc/self/fd/{handle}"), path)
         os.close(handle)
-    _set_read_only("/", True)
+    set_read_only("/", True)
     for path in _folders([*scratch, *changing, "/proc", "/dev/pts"]):
         with suppress(PermissionError):  # it is read-only on the machine too
-            _set_read_only(path, False)
+            set_read_only(path, False)
     os.chdir(os.getcwd())
     os.environ.pop("TMPDIR", None)
     tempfile.tempdir = None
@@ -172,12 +184,12 @@ def _call(function, *arguments):
         raise OSError(number, f"{os.strerror(number)}: {function}{arguments}")
 
 
-def _mount(source, target, kind, flags, data=None):
+def mount(source, target, kind, flags, data=None):
     words = [None if word is None else os.fsencode(word) for word in (source, target, kind, data)]
     _call("mount", *words[:3], flags, words[3])
 
 
-def _set_read_only(path, read_only):
+def set_read_only(path, read_only):
     """Read-only goes for every mount below `path` too, and writable for that one alone."""
     change = (MOUNT_ATTR_RDONLY, 0) if read_only else (0, MOUNT_ATTR_RDONLY)
     attributes, flags = struct.pack("4Q", *change, 0, 0), AT_RECURSIVE if read_only else 0
@@ -185,7 +197,7 @@ def _set_read_only(path, read_only):
     _call("syscall", SYS_MOUNT_SETATTR, *where, attributes, len(attributes))
 
 
-def _raise_loopback():
+def raise_loopback():
     with socket.socket() as control:
         fcntl.ioctl(control, SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", 0x49))
         for request, value in ((SIOCSIFADDR, REMOTE), (SIOCSIFNETMASK, "255.255.255.255")):
