@@ -7,6 +7,7 @@ import signal
 import msgspec
 
 from probe.cli.receipts import output
+from probe.cli.stack import seconds
 
 MAX_JOBS = 64
 _EXIT_STATUS = {"success": 0, "failure": 1, "blocked": 3}
@@ -26,11 +27,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="check this level; with attested, controls that need confined do not block",
     )
     add("--jobs", type=_jobs, metavar="N", help="runs at a time; by default by the number of cores")
+    add(
+        "--timeout",
+        type=seconds,
+        metavar="SECONDS",
+        help="time for each phase of a run; 30 by default. Raise it on a slow or emulated machine",
+    )
     add("--json", action="store_true", help="print JSON instead of a table")
 
 
 def main(arguments: argparse.Namespace) -> int:
-    from probe.conformance import display, pool, suite
+    from probe.conformance import display, pool, suite, trial
 
     controls = suite.select(arguments.controls)
     for number in (signal.SIGINT, signal.SIGTERM):
@@ -38,7 +45,9 @@ def main(arguments: argparse.Namespace) -> int:
     # Some controls mostly wait, so one more run than there are cores keeps them all busy.
     width = arguments.jobs or min((os.cpu_count() or 1) + 1, 8)
     with display.progress() as tick:
-        tally = suite.run(controls, arguments.level, width, tick)
+        tally = suite.run(
+            controls, arguments.level, width, tick, arguments.timeout or trial.PHASE_LIMIT
+        )
     if arguments.json:
         output.write_json(msgspec.to_builtins(tally))
     else:

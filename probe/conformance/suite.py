@@ -14,7 +14,7 @@ import orjson
 from probe.conformance.controls import CONTROLS, Control, Need
 from probe.conformance.pool import side_by_side
 from probe.conformance.scene import PREFIX, temporary_folder
-from probe.conformance.trial import Trial, attempt
+from probe.conformance.trial import PHASE_LIMIT, Trial, attempt
 from probe.kernel import support
 from probe.plan.shape import nearest
 from receipts.codes import Code
@@ -53,16 +53,23 @@ def select(words: Sequence[str]) -> list[Control]:
 
 
 def run(
-    controls: Sequence[Control], demanded: Level | None, width: int, tick: Callable[[int], object]
+    controls: Sequence[Control],
+    demanded: Level | None,
+    width: int,
+    tick: Callable[[int], object],
+    timeout: float = PHASE_LIMIT,
 ) -> Results:
-    """Run both cases of each control. `tick` gets the total number of runs as each one ends."""
+    """Run both cases of each control. `tick` gets the total number of runs as each one ends.
+
+    `timeout` is the time for each phase of a run, in seconds.
+    """
     parent = temporary_folder()
     obstacles = _obstacles(demanded, parent)
     level: Level = "attested" if obstacles["confined"] else "confined"
     rows = [Row(c.name, c.code, c.fault, reason=c.needs and obstacles[c.needs]) for c in controls]
     runnable = [(c, row) for c, row in zip(controls, rows, strict=True) if not row.reason]
     cases = [(control, row, red) for control, row in runnable for red in (True, False)]
-    tasks = [partial(_answer, control, red, level, parent) for control, _, red in cases]
+    tasks = [partial(_answer, control, red, level, parent, timeout) for control, _, red in cases]
     with closing(side_by_side(tasks, width)) as answers:
         for position, answer in answers:
             _, row, red = cases[position]
@@ -85,8 +92,8 @@ def run(
     return results
 
 
-def _answer(control: Control, red: bool, level: Level, parent: str) -> bytes:
-    return orjson.dumps(msgspec.to_builtins(attempt(control, red, level, parent)))
+def _answer(control: Control, red: bool, level: Level, parent: str, timeout: float) -> bytes:
+    return orjson.dumps(msgspec.to_builtins(attempt(control, red, level, parent, timeout)))
 
 
 def _obstacles(demanded: Level | None, parent: str) -> dict[Need, str | None]:

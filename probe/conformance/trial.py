@@ -15,8 +15,11 @@ from receipts import verify
 from receipts.codes import ISOLATION_FAULTS, Code, Phase
 from receipts.model import Level, Receipt
 
-#: Seconds. A case whose guard is broken may wait for a message that never comes.
-PHASE_LIMIT, RUN_LIMIT = 30, 180
+#: Seconds for each phase. A case whose guard is broken may wait for a message that never comes.
+PHASE_LIMIT = 30.0
+#: A whole run gets as long as this many phases, and never less than by default.
+_PHASES = 6
+_SLOW = "if this machine is slow, raise --timeout"
 _EXIT_STATUS = {"success": 0, "failure": 1, "blocked": 3}
 
 
@@ -30,13 +33,15 @@ class Trial(msgspec.Struct, rename="camel"):
     duration_ms: int | None = None
 
 
-def attempt(control: Control, red: bool, level: Level, parent: str) -> Trial:
+def attempt(
+    control: Control, red: bool, level: Level, parent: str, timeout: float = PHASE_LIMIT
+) -> Trial:
     case = control.red if red else control.green
     level = control.level or level
     try:
         with staged(parent) as scene:
             before = scene.outside()
-            exit_status, said = _run(scene, case, level)
+            exit_status, said = _run(scene, case, level, timeout)
             try:
                 data = (scene.folder / "receipt.json").read_bytes()
             except FileNotFoundError:
@@ -55,18 +60,20 @@ def attempt(control: Control, red: bool, level: Level, parent: str) -> Trial:
             }
     except OSError as error:
         return Trial([f"it could not be set up: {error.strerror}"])
-    except subprocess.TimeoutExpired:
-        return Trial([f"it did not end within {RUN_LIMIT} s"])
+    except subprocess.TimeoutExpired as late:
+        return Trial([f"it did not end within {late.timeout:g} s; {_SLOW}"])
     problems += [problem for problem, holds in checks.items() if not holds]
+    if problems and not case.timeout and (receipt.duration_ms or 0) >= timeout * 1000:
+        problems.append(f"it took over {timeout:g} s, the time for one phase; {_SLOW}")
     code = receipt.error.code if receipt.error else None
     return Trial(problems, receipt.status, code, receipt.level, receipt.duration_ms)
 
 
-def _run(scene: Scene, case: Case, level: Level) -> tuple[int, bytes]:
+def _run(scene: Scene, case: Case, level: Level, timeout: float) -> tuple[int, bytes]:
     words = ["run", str(scene.write_plan(case)), "--receipt", "receipt.json", "--level", level]
     words += case.flags
     with subprocess.Popen(
-        [sys.executable, "-P", "-m", "probe", *words, f"--timeout={case.timeout or PHASE_LIMIT}"],
+        [sys.executable, "-P", "-m", "probe", *words, f"--timeout={case.timeout or timeout}"],
         cwd=scene.folder,
         env=scene.environment(),
         stdin=subprocess.DEVNULL,
@@ -75,7 +82,7 @@ def _run(scene: Scene, case: Case, level: Level) -> tuple[int, bytes]:
         start_new_session=True,
     ) as runner:
         try:
-            said, _ = runner.communicate(timeout=RUN_LIMIT)
+            said, _ = runner.communicate(timeout=_PHASES * max(timeout, PHASE_LIMIT))
         finally:
             runner.terminate()  # It cleans up after itself, and leaving this block waits for that.
     return runner.returncode, said

@@ -132,8 +132,20 @@ def test_progress_shows_on_a_terminal(world):
     assert world.finish(process).status == 0
 
 
+def test_the_timeout_is_that_of_each_phase_and_running_out_of_it_is_no_pass(world):
+    outcome = world.cli("conformance", "--timeout=0.1", "silence")  # Its twin sleeps for longer.
+    assert "silence, green: it gave ATTESTATION_MISSING, not success" in outcome.stdout, outcome
+    assert (outcome.status, outcome.stdout.count("raise --timeout")) == (1, 1)
+    assert world.cli("conformance", "--timeout=7200", "silence").status == 0
+
+
 @pytest.mark.parametrize(
-    ("word", "cause"), [("symlnk", "the nearest is `symlink`"), ("--jobs=0", "from 1 to 64")]
+    ("word", "cause"),
+    [
+        ("symlnk", "the nearest is `symlink`"),
+        ("--jobs=0", "from 1 to 64"),
+        *((f"--timeout={text}", "give seconds above 0") for text in ("0", "nan", "soon", "1e9")),
+    ],
 )
 def test_bad_input_is_named(world, word, cause):
     outcome = world.cli("conformance", word)
