@@ -132,7 +132,10 @@ def _open_about_agents(agents: Agents) -> Iterator[str]:
             yield f"The tokens of {count:,} of the answers of provider {provider.name} are unknown"
     for agent in agents.children:
         if agent.tool_calls.mode == "observe":
-            yield f"The tool calls of {agent.name} were counted, not restricted"
+            but = ", except in turns with rules of their own" * bool(
+                agent.tool_calls.narrowed_turns
+            )
+            yield f"The tool calls of {agent.name} were counted, not restricted{but}"
         if unknown := [entry.row for entry in agent.audit if entry.verdict == "unknown"]:
             yield f"The audit of {agent.name} could not settle {_names(unknown)}"
 

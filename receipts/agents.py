@@ -50,6 +50,14 @@ class ProviderUse(Record):
     budget: BudgetUse | UnsetType = UNSET
 
 
+class Asked(Record):
+    """What became of the calls that were put to the operator. An unanswered one is denied."""
+
+    allowed: Count = 0
+    denied: Count = 0
+    unanswered: Count = 0
+
+
 class ToolCounts(Record):
     """`undecided` counts calls that the vendor's record shows and the gate never allowed."""
 
@@ -57,6 +65,9 @@ class ToolCounts(Record):
     allowed: Count = 0
     denied: Count = 0
     undecided: Count = 0
+    asked: Asked | UnsetType = UNSET
+    #: The turns that had narrower rules than the agent's own.
+    narrowed_turns: Count | UnsetType = UNSET
 
 
 class AuditEntry(Record):
@@ -168,8 +179,14 @@ def spending(use: BudgetUse) -> str:
 def _agent_faults(agent: Agent, success: bool) -> Iterator[str]:
     if tuple(entry.row for entry in agent.audit) != AUDIT_ROWS:
         yield "does not have each audit row once"
-    if agent.tool_calls.mode == "observe" and agent.tool_calls.denied:
+    calls = agent.tool_calls
+    if calls.mode == "observe" and calls.denied and not calls.narrowed_turns:
         yield "has denied calls under `observe`"
+    if (asked := calls.asked) and (
+        asked.denied + asked.unanswered > calls.denied
+        or asked.allowed + asked.denied + asked.unanswered > calls.allowed + calls.denied
+    ):
+        yield "has more answers of the operator than calls that fit them"
     if not success:
         return
     if agent.tool_calls.undecided:

@@ -1,5 +1,6 @@
 """Sets up one agent: finds its program, builds its home, and keeps its part of the receipt."""
 
+import math
 import os
 import shlex
 import shutil
@@ -9,9 +10,12 @@ from pathlib import Path
 
 from children import hook
 from probe.agents import injected, tree
+from probe.agents.recorder import Recorder
+from probe.agents.tools import paths
+from probe.agents.tools.asking import Operator
 from probe.agents.tools.attached import Attached
 from probe.agents.tree import File, Tree
-from probe.agents.vendors.adapter import Endpoint, Setup
+from probe.agents.vendors.adapter import HOOK_SECONDS, Endpoint, Setup
 from probe.agents.vendors.registry import ADAPTERS
 from probe.agents.vendors.versions import install_hint
 from probe.egress.proxy import Proxy
@@ -25,26 +29,30 @@ from receipts import agents
 from receipts.codes import Code
 from receipts.errors import InputError
 
+ASK_SECONDS = 120.0
+
 
 class Agent:
     def __init__(
-        self, run: Run, name: str, proxies: Mapping[str, Proxy], attached: Attached
+        self,
+        run: Run,
+        name: str,
+        proxies: Mapping[str, Proxy],
+        attached: Attached,
+        recorder: Recorder,
+        operator: Operator | None,
     ) -> None:
         """Before the root exists. Halts if something that its turns need is missing."""
         self.name, self.child, self._attached = name, run.plan.children[name], attached
         self._confined = run.receipt.level == "confined"
         self._model = run.placeholders.expand(self.child.model)
         assert self.child.agent and self.child.provider and self.child.tools
-        self.adapter, self.rules = ADAPTERS[self.child.agent], self.child.tools
-        if isinstance(self.rules, ToolRules):
-            allow = [self.adapter.spell(pattern) for pattern in self.rules.allow]
-            self.rules = ToolRules(allow=allow, commands=self.rules.commands)
+        self._run, self.adapter = run, ADAPTERS[self.child.agent]
+        self.recorder, self.operator = recorder, operator
+        self.ask_seconds = self.child.ask_timeout or ASK_SECONDS
         self.proxy = proxies[self.child.provider]
         self.home = Path(run.root, f"agent-{name}")
         self.hook_socket = Path(run.root, "hook.sock")
-        self.cwd = Path(
-            os.path.join(run.root, run.placeholders.expand(self.child.cwd) or layout.WORK)
-        )
         self.thread: str | None = None
         self.program = self._find_program(run)
         try:
@@ -58,7 +66,7 @@ class Agent:
             name,
             self.child.agent,
             self.child.provider,
-            agents.ToolCounts("observe" if self.rules == "observe" else "enforce"),
+            agents.ToolCounts("observe" if self.child.tools == "observe" else "enforce"),
             [
                 agents.AuditEntry(row, required=row in self.child.require)
                 for row in agents.AUDIT_ROWS
@@ -70,6 +78,35 @@ class Agent:
             os.path.realpath(os.path.expanduser(path)) for path in self.adapter.personal(os.environ)
         ]
         run.binding.unreadable.extend(self.personal)
+
+    @property
+    def cwd(self) -> Path:
+        """Where it works, as the children see it and with no link. Fixed from its first turn."""
+        if self._setup:
+            return self._setup.cwd
+        run = self._run
+        usual = run.binding.project if run.scope else layout.WORK
+        return Path(self._place(run.placeholders.expand(self.child.cwd) or usual))
+
+    def rules(self, narrower: ToolRules | None) -> list[ToolRules]:
+        """Its own rules and those of one turn, in the terms of its hook. Call `setup` first."""
+        variables = {f"var.{name}": value for name, value in self._run.plan.vars.items()}
+
+        def anchored(patterns: list[str] | None) -> list[str] | None:
+            places = (str(self.cwd), self._places, variables)
+            return patterns and [paths.anchored(pattern, *places) for pattern in patterns]
+
+        return [
+            ToolRules(
+                allow=list(map(self.adapter.spell, rules.allow)),
+                commands=rules.commands,
+                ask=list(map(self.adapter.spell, rules.ask)),
+                read=anchored(rules.read),
+                write=anchored(rules.write),
+            )
+            for rules in (self.child.tools, narrower)
+            if isinstance(rules, ToolRules)
+        ]
 
     def setup(self, gate: OpenGate) -> Setup:
         """Its home is made for its first turn, when every attached child has its port."""
@@ -90,6 +127,12 @@ class Agent:
         folders = (Path(folder) for folder in self.adapter.MANAGED)
         return sorted(str(path) for folder in folders for path in folder.glob("*"))
 
+    def _place(self, path: str) -> str:
+        """Where a path of the plan leads for a child. A relative one starts at the root."""
+        processes, path = self._run.processes, os.path.join(self._run.root, path)
+        path = processes.stage.relocate(path) if processes.stage else path
+        return processes.sight.resolve(path) or os.path.normpath(path)
+
     def _find_program(self, run: Run) -> str:
         wanted = run.placeholders.expand(self.child.program or self.adapter.PROGRAM)
         if "/" in wanted:
@@ -102,10 +145,14 @@ class Agent:
 
     def _install(self, gate: OpenGate) -> Setup:
         ask = [sys.executable, "-I", "-S", hook.__file__, str(self.hook_socket)]
+        ask.append(str(self.ask_seconds))
+        # Resolved once, so that no link which the agent makes can move a pattern.
+        value_of = self._run.placeholders.value_of
+        self._places = {name: self._place(value_of(name)) for name in ("root", "plan_dir")}
         plugins = {self.home / f"plugin-{n}": p for n, p in enumerate(self._material.plugins, 1)}
         setup = Setup(
             home=self.home,
-            cwd=self.cwd.resolve(),
+            cwd=self.cwd,
             provider=Endpoint(self.proxy.url, self.proxy.placeholder(self.name)),
             # The shell turns an interpreter that cannot start, or is killed, into a denial.
             hook=f"{shlex.join(ask)} || exit {hook.DENY}",
@@ -114,6 +161,7 @@ class Agent:
             servers={name: self._attached.endpoint(gate, name) for name in self.child.attach},
             plugins=list(plugins),
             context=self._material.context,
+            hook_seconds=HOOK_SECONDS + math.ceil(self.ask_seconds),
         )
         config = self.adapter.files(setup)
         self._installed = plugins | {self.home / n: {"": File(data)} for n, data in config.items()}

@@ -6,9 +6,12 @@ from msgspec import structs
 
 from probe.agents import injected, rules, turn
 from probe.agents.agent import Agent
+from probe.agents.recorder import Recorder
 from probe.agents.relay.step import Relaying
+from probe.agents.tools.asking import Operator
 from probe.agents.tools.attached import Attached
 from probe.egress.providers import Providers
+from probe.plan.agent_keys import ToolRules
 from probe.plan.model import Loaded, Step
 from probe.runtime.faults import Halt, failed
 from probe.runtime.feature import Feature, Taker
@@ -33,7 +36,12 @@ class Agents(Feature):
             run.receipt.agents,
         )
         assert record
-        self._agents = {name: Agent(run, name, proxies, attached) for name in run.plan.agents}
+        recorder = Recorder(run)
+        operator = Operator(run) if rules.asks(run.plan) else None
+        self._agents = {
+            name: Agent(run, name, proxies, attached, recorder, operator)
+            for name in run.plan.agents
+        }
         record.children = [agent.record for agent in self._agents.values()]
         self._relay: Relaying | None = None
         for step in run.plan.steps:
@@ -52,7 +60,8 @@ class Agents(Feature):
     def _turn(self, run: Run, gate: OpenGate, step: Step) -> None:
         agent = self._agents[str(step.turn)]
         prompt = gate.expand(step.prompt or "")
-        done = turn.take(run, gate, agent, list(self._agents.values()), prompt, step.timeout)
+        tools = step.tools if isinstance(step.tools, ToolRules) else None
+        done = turn.take(run, gate, agent, list(self._agents.values()), prompt, step.timeout, tools)
         for kind, wanted in structs.asdict(step.calls).items() if step.calls else ():
             if wanted not in (None, count := getattr(done.tally, kind)):
                 asked = "".join(f"\n    {d.tool}: {d.reason}" for d in done.decisions[:20])

@@ -5,12 +5,11 @@ from fnmatch import fnmatchcase
 
 from msgspec import structs
 
-from probe.agents.tools.toolgate import SHELL, names_tool, simple_words
+from probe.agents.tools import rules as tool_rules
 from probe.agents.vendors.registry import ADAPTERS
 from probe.plan import agent_keys
 from probe.plan.agent_keys import AgentChildKeys, Relay, ToolRules
 from probe.plan.model import Child, Plan, Step
-from probe.plan.placeholders import names_in
 from probe.plan.refusal import check_names, check_text, refuse
 from probe.plan.rules import static_names
 
@@ -34,6 +33,12 @@ def check(plan: Plan) -> None:
     for name in plan.agents:
         if name not in used:
             refuse(f"[children.{name}]", "no `turn` or `relay` step uses this agent")
+
+
+def asks(plan: Plan) -> bool:
+    """Whether any call may be put to the operator."""
+    tables = [child.tools for child in plan.children.values()] + [s.tools for s in plan.steps]
+    return any(isinstance(tools, ToolRules) and tools.ask for tools in tables)
 
 
 def _agent(plan: Plan, where: str, child: Child) -> None:
@@ -66,7 +71,7 @@ def _agent(plan: Plan, where: str, child: Child) -> None:
     if child.tools is None:
         refuse(where, 'an agent needs `tools`: a table of `allow` and `commands`, or "observe"')
     if isinstance(child.tools, ToolRules):
-        _tools(where, child.tools)
+        tool_rules.check(plan, where, adapter, child.tools)
     check_names(where, "attach", child.attach, [name for name, c in plan.children.items() if c.mcp])
     for name in child.attach:
         if not re.fullmatch(r"[A-Za-z0-9]+([_-][A-Za-z0-9]+)*", name):
@@ -80,19 +85,6 @@ def _agent(plan: Plan, where: str, child: Child) -> None:
     check_text(where, "cwd", child.cwd, static_names(plan) | {"root"})
 
 
-def _tools(where: str, tools: ToolRules) -> None:
-    for pattern in tools.allow:
-        if not re.fullmatch(r"[\w.-]*\*?", pattern):
-            refuse(where, f"`tools.allow` takes tool names, not {pattern!r}; see `tools.commands`")
-        if tools.commands and names_tool(pattern, SHELL):
-            refuse(where, f"`tools.allow` has {pattern}, which would void `tools.commands`")
-    for prefix in tools.commands:
-        if not simple_words(prefix) or prefix.endswith("*") or any(names_in(prefix)):
-            refuse(
-                where, f"`tools.commands` takes a command's first words as they are, not {prefix!r}"
-            )
-
-
 def _step(plan: Plan, where: str, step: Step) -> None:
     if step.turn:
         check_names(where, "turn", [step.turn], plan.agents)
@@ -101,6 +93,13 @@ def _step(plan: Plan, where: str, step: Step) -> None:
         if step.calls and structs.astuple(step.calls) == (None, None):
             refuse(where, "an empty `calls` would check nothing")
         check_text(where, "prompt", step.prompt, _public(plan))
+        if isinstance(step.tools, list):
+            refuse(where, 'a turn\'s `tools` is a table, as in tools = { allow = ["Read"] }')
+        if step.tools:
+            child = plan.children[step.turn]
+            tool_rules.check(plan, where, ADAPTERS[str(child.agent)], step.tools, child.tools)
+    elif isinstance(step.tools, ToolRules):
+        refuse(where, "a table of `tools` needs `turn`; with `mcp` it is a list of names")
     elif step.prompt or step.calls:
         refuse(where, "`prompt` and `calls` need `turn`")
     if step.relay:

@@ -15,9 +15,11 @@ from probe.agents.audit import Observed, audit, worst
 from probe.agents.threads import Refused
 from probe.agents.tools.hookserver import HookServer
 from probe.agents.tools.toolgate import Decision, Tally, reconcile
+from probe.agents.tools.turn_gate import TurnGate
 from probe.agents.vendors.adapter import Setup
 from probe.agents.vendors.record import Account, Transcript, parse, rows
 from probe.containment import within
+from probe.plan.agent_keys import ToolRules
 from probe.runtime.faults import Fault, Halt, blocked, out_of_time
 from probe.runtime.launch import pipes
 from probe.runtime.open_gate import OpenGate
@@ -49,6 +51,7 @@ class _Launch:
     output: bytearray
     requests: int
     hook: HookServer
+    decisions: list[Decision]
     environment: dict[str, str] | None = None
 
 
@@ -59,8 +62,25 @@ def take(
     everyone: Sequence[Agent],
     prompt: str,
     seconds: float | None,
+    tools: ToolRules | None = None,
 ) -> Turn:
-    """Halts unless the turn ended, in the agent's own thread, gated and with no audit gap."""
+    """Halts unless the turn ended, in the agent's own thread, gated and with no audit gap.
+
+    A call must pass `tools` as well as the agent's own rules.
+    """
+    with agent.recorder.turn(agent, prompt):
+        return _take(run, gate, agent, everyone, prompt, seconds, tools)
+
+
+def _take(
+    run: Run,
+    gate: OpenGate,
+    agent: Agent,
+    everyone: Sequence[Agent],
+    prompt: str,
+    seconds: float | None,
+    tools: ToolRules | None,
+) -> Turn:
     nonce = threads.fresh_nonce()
     agent.setup(gate)
     if altered := agent.altered_files():
@@ -69,15 +89,20 @@ def take(
         raise Halt(Fault(Code.HERMETIC_GAP, agent.name, "injected-files", detail=detail))
     earlier = {e.row: e.verdict if agent.record.turns else "ok" for e in agent.record.audit}
     agent.record.turns += 1
+    if tools:
+        counts = agent.record.tool_calls
+        counts.narrowed_turns = (counts.narrowed_turns or 0) + 1
     # These speak for every turn, so they are open again until this one has been judged.
     agent.record.thread_verified = None
     for entry in agent.record.audit:
         entry.verdict = "unknown"
     run.ledger.checkpoint()
-    launch = _launch(run, gate, agent, threads.with_nonce(prompt, nonce), seconds)
+    tool_gate = TurnGate(run, agent, agent.rules(tools))
+    launch = _launch(run, gate, agent, tool_gate, threads.with_nonce(prompt, nonce), seconds)
     run.waiting.drain()
+    agent.recorder.rest()
     said, found = _read(gate, agent, everyone, launch, nonce)
-    tally = reconcile(launch.hook.decisions, said.calls, said.shell_starts)
+    tally = reconcile(launch.decisions, said.calls, said.shell_starts)
     agent.record.tool_calls.undecided += len(tally.undecided)
     faults = _thread_faults(agent, everyone, launch.process, said, found)
     if tally.undecided:
@@ -93,10 +118,12 @@ def take(
     run.console.emit(
         "GENESIS_PROBE_TURN", child=agent.name, allowed=tally.allowed, denied=tally.denied
     )
-    return Turn(said.reply, tally, launch.hook.decisions)
+    return Turn(said.reply, tally, launch.decisions)
 
 
-def _launch(run: Run, gate: OpenGate, agent: Agent, prompt: str, seconds: float | None) -> _Launch:
+def _launch(
+    run: Run, gate: OpenGate, agent: Agent, tool_gate: TurnGate, prompt: str, seconds: float | None
+) -> _Launch:
     setup, output = agent.setup(gate), bytearray()
     gate.check_told_ports(agent.name, agent.child.env)
     env = gate.expand(agent.child.env) | agent.adapter.environment(setup)
@@ -107,27 +134,26 @@ def _launch(run: Run, gate: OpenGate, agent: Agent, prompt: str, seconds: float 
     def capture(chunk: bytes) -> None:
         if len(output) <= MAX_OUTPUT:
             output.extend(chunk)
+            agent.recorder.output(chunk)
 
     # The hook's report of the prompt is a moment at which the agent is known to be alive.
     def look() -> None:
         with suppress(psutil.Error):
             launch.environment = psutil.Process(launch.process.pid).environ() or None
 
-    hook = HookServer(agent.hook_socket, agent.rules, look)
+    hook = HookServer(agent.hook_socket, tool_gate.judge, look)
     stdio = pipes(Callbacks(raw=capture), stdin=_readable(run.root, prompt))
     try:
         with hook.bound():
             process = gate.launch(agent.name, argv, env, str(setup.cwd), stdio)
             constructed = run.processes.environment(str(setup.cwd), env)
-            launch = _Launch(process, constructed, output, 0, hook)
+            launch = _Launch(process, constructed, output, 0, hook, tool_gate.decisions)
             run.waiting.until(lambda: process.pid or process.exited)
             hook.start()
             if run.waiting.until(lambda: process.exited, seconds):
                 run.waiting.until(lambda: not process.open_streams, OUTPUT_GRACE)
     finally:
-        for decision in hook.decisions:
-            agent.record.tool_calls.allowed += decision.allowed
-            agent.record.tool_calls.denied += not decision.allowed
+        tool_gate.close()
     launch.requests = agent.proxy.forwarded[agent.name] - before
     return launch
 

@@ -22,6 +22,7 @@ VERBS = {
     "rehearse": "run the bundled Genesis stack from start to receipt",
     "live": "run the two-party proof with an outside MCP client",
     "relay": "steer a running relay between two agents",
+    "calls": "allow or deny the tool calls that an agent is waiting on",
     "receipts": "list, show, verify, compare and gate receipts",
     "init": "write a commented plan from a command or an .mcp.json",
     "check": "validate a plan without running it",

@@ -33,6 +33,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
         action="store_true",
         help="let `remote` hosts and providers off loopback be reached, which may cost money",
     )
+    add(
+        "--transcript",
+        type=Path,
+        metavar="FILE",
+        help="write the agents' prompts, replies and tool calls, as private JSON Lines",
+    )
     add = parser.add_argument_group("with a command; each may be repeated").add_argument
     add(
         "--env",
@@ -82,6 +88,9 @@ def perform(arguments: argparse.Namespace) -> Result:
 def prepare(arguments: argparse.Namespace) -> tuple[Loaded, Options, list[Feature]]:
     loaded = _plan(arguments) if arguments.wrapped is None else _command(arguments)
     options = workspace_flags.with_outputs(stack.options_from(arguments, "run"), arguments)
+    if arguments.transcript and not loaded.plan.agents:
+        raise InputError("--transcript needs a plan with an agent; for others, see --footprint")
+    options = options._replace(transcript=arguments.transcript)
     if loaded.wraps:
         inherited.refuse_named(loaded, options.sign)
     used = features.of(loaded, [str(options.sign)] * bool(options.sign))
@@ -95,7 +104,7 @@ def _lock(arguments: argparse.Namespace) -> list[Feature]:
         return []
     from probe.audit.locked_run import LockedRun
 
-    written = ("receipt", "footprint", "patch", "private_report")
+    written = ("receipt", "footprint", "patch", "private_report", "transcript")
     others = [Path(file) for name in written if (file := getattr(arguments, name))]
     check_files({"--lock": arguments.lock} if arguments.update or others else {}, others)
     return [LockedRun(arguments.lock, arguments.update)]

@@ -74,6 +74,15 @@ class ToolRules(Table, kw_only=True):
     commands: Annotated[
         list[Text], Meta(description="Allowed shell command prefixes, as whole words.")
     ] = []
+    ask: Annotated[
+        list[Text], Meta(description="Tools whose calls the operator decides. Silence denies.")
+    ] = []
+    read: Annotated[
+        list[Text] | None, Meta(description="The only paths that the file tools may read.")
+    ] = None
+    write: Annotated[
+        list[Text] | None, Meta(description="The only paths that the file tools may change.")
+    ] = None
 
 
 class Calls(Table, kw_only=True):
@@ -130,6 +139,10 @@ class AgentChildKeys(Table, kw_only=True):
     tools: Annotated[
         ToolRules | Literal["observe"] | None,
         Meta(description="What the agent may call, or `observe` to allow and count every call."),
+    ] = None
+    ask_timeout: Annotated[
+        Annotated[float, Meta(gt=0, le=3600)] | None,
+        Meta(description="Seconds that a call waits for the operator; 120 by default."),
     ] = None
     attach: Annotated[list[Name], Meta(description="The MCP children that the agent gets.")] = []
     plugins: Annotated[

@@ -11,6 +11,7 @@ from probe.plan.agent_keys import (
     AgentStepKeys,
     Table,
     Text,
+    ToolRules,
 )
 from probe.plan.host_keys import Host
 from receipts.fields import Name, Reason
@@ -22,7 +23,7 @@ STEP_KEYS = {
     "command": {"command", "env", "cwd", "expect", "expect_exit"},
     "mcp": {"mcp", "tools", "call", "arguments", "expect", "expect_error", "expect_refusal"},
     "http": {"http", "method", "headers", "body", "bearer", "expect", "expect_status"},
-    "turn": {"turn", "expect"},
+    "turn": {"turn", "expect", "tools"},
     "relay": {"relay", "expect"},
 }
 
@@ -85,7 +86,10 @@ class Step(AgentStepKeys, kw_only=True):
     env: Env = {}
     cwd: Cwd = None
     mcp: Annotated[Name | None, _doc("Talk MCP to this child.")] = None
-    tools: Annotated[list[Name] | None, _doc("Exactly the tools that it must list.")] = None
+    tools: Annotated[
+        list[Name] | ToolRules | None,
+        _doc("With `mcp`, exactly the tools that it must list. With `turn`, narrower rules."),
+    ] = None
     call: Annotated[Text | None, _doc("The tool to call.")] = None
     arguments: Annotated[dict[str, Any], _doc("The call's arguments.")] = {}
     http: Annotated[Text | None, _doc("Request this URL, which a child must hold.")] = None

@@ -56,7 +56,7 @@ def actors(run: Run) -> dict[str, Actor]:
     for name in dict.fromkeys(names):
         jobs = {job for job, owner in enumerate(names) if owner == name}
         contacts = [contact for contact in run.ledger.contacts if contact.actor == name]
-        found[name] = _actor([_of_jobs(traces, jobs) for traces in periods], contacts)
+        found[name] = of([_of_jobs(traces, jobs) for traces in periods], contacts)
     talking = [step.name for step in run.receipt.steps if step.name not in found]
     return found | {str(step): actor for step, actor in by_step(run, talking).items()}
 
@@ -69,7 +69,7 @@ def by_step(run: Run, steps: Iterable[str | None]) -> dict[str | None, Actor]:
         periods[step].append(traces)
     for contact in run.ledger.contacts:
         contacts[contact.step].append(contact)
-    return {step: _actor(periods[step], contacts[step]) for step in steps}
+    return {step: of(periods[step], contacts[step]) for step in steps}
 
 
 def steadied(actor: Actor, clean: Callable[[str], str]) -> Actor:
@@ -93,7 +93,7 @@ def save(run: Run, target: Path) -> None:
     store.write_atomic(Path(os.path.realpath(target)), data, 0o600)
 
 
-def _actor(periods: list[Traces], contacts: list["Contact"]) -> Actor:
+def of(periods: list[Traces], contacts: list["Contact"]) -> Actor:
     programs = {program for traces in periods for _, program in traces.programs}
     return Actor(_files(periods), _hosts(contacts), sorted(programs))
 

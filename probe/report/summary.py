@@ -1,6 +1,5 @@
 """Ends a run with its private report, its receipt event and its summary."""
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -17,6 +16,8 @@ MAX_LINES = 12
 def conclude(run: Run) -> str:
     """Print them, and return the summary."""
     receipt, console = run.receipt, run.console
+    for finish in run.after_receipt:
+        finish()
     about_report = _deliver_report(run)
     run.console.emit("GENESIS_PROBE_RECEIPT", **as_json(receipt))
     verdict = console.tint(receipt.status) + f" at level {receipt.level}" * bool(receipt.level)
@@ -68,19 +69,14 @@ def _footprint(run: Run) -> Iterator[str]:
         from probe.report import footprint_lines
 
         target = run.options.private_report
-        yield from footprint_lines.lines(run, target == "-" or (not target and _is_watched(run)))
-
-
-def _is_watched(run: Run) -> bool:
-    """Whether a person reads the summary, and no log that may be public."""
-    return run.console.terminal and "CI" not in os.environ
+        yield from footprint_lines.lines(run, target == "-" or (not target and run.console.watched))
 
 
 def _deliver_report(run: Run) -> str:
     """Returns the summary's line about it."""
     target = run.options.private_report
     noteworthy = run.receipt.error or run.receipt.warnings or run.receipt.sinkhole
-    if not target and not (noteworthy and _is_watched(run)):
+    if not target and not (noteworthy and run.console.watched):
         return "Paths, logs and fixes: run again with --private-report FILE (- prints it)."
     from probe.report import private
 

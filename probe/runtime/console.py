@@ -24,6 +24,8 @@ class Console:
     def __init__(self, events: bool, relays: bool) -> None:
         self.events = events
         self.terminal = os.isatty(2)
+        #: A person reads it, and it is no log that may be public.
+        self.watched = self.terminal and "CI" not in os.environ
         self._fancy = self.terminal and os.environ.get("TERM", "dumb") != "dumb"
         # Phase lines would tangle with a wrapped command's output.
         self._progress = self.terminal and not relays

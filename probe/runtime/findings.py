@@ -26,6 +26,8 @@ class Findings:
         self.halted = False
         #: Sees each fault first, and returns whether an allowance of its own excuses it.
         self.screen: Callable[[Fault], bool] = lambda _: False
+        #: Each is told of every finding and warning, once it is on record.
+        self.listeners: list[Callable[[Fault], None]] = []
         self.has, self.only_warns = ledger.has, ledger.only_warns
         self._ledger, self._console, self._allowances = ledger, console, allowances
 
@@ -38,6 +40,8 @@ class Findings:
             self._console.emit(f"GENESIS_PROBE_{kind}", **msgspec.to_builtins(finding))
             if self.phase != Phase.ERASURE:
                 self._ledger.checkpoint()
+        for listener in self.listeners:
+            listener(fault)
 
     def halt(self, fault: Fault | None) -> None:
         """Record a finding, and make the current or next wait raise `Halt`."""

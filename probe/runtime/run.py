@@ -3,7 +3,7 @@
 The engine's phases and a feature's hooks get the whole. What they call takes the part it needs.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import TYPE_CHECKING
 
@@ -53,6 +53,8 @@ class Run:
         self.waiting.drains += [self.processes.sync, loop.run_posted]
         #: Closed when termination begins, before any child is signalled.
         self.resources = ExitStack()
+        #: Called once the receipt is final, before the summary. None may raise.
+        self.after_receipt: list[Callable[[], None]] = []
 
     @contextmanager
     def phase(self, name: Phase) -> Iterator[None]:

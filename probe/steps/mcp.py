@@ -45,7 +45,7 @@ def take(sessions: Sessions, run: Run, gate: OpenGate, step: Step) -> None:
         _check_refusal(run, server_of(run, gate, name, url, None), step)
         if run.plan.children[name].bearer:  # Refusing everyone would prove nothing.
             _ask(run, step, session, nothing)
-    if step.tools is not None:
+    if isinstance(step.tools, list):
         listed = _ask(run, step, session, lambda c: tools.list_names(c, session.exchange))
         if detail := _difference(run.tracked.finder, Counter(listed), Counter(step.tools)):
             raise Halt(Fault(Code.TOOL_PROFILE_MISMATCH, name, detail=detail))

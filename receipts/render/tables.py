@@ -192,6 +192,9 @@ def _agents(agents: Agents) -> Iterator[Table]:
     for agent in agents.children:
         calls = agent.tool_calls
         gate = f"{calls.allowed} allowed, {calls.denied} denied, {calls.undecided} undecided"
+        if asked := calls.asked:
+            gate += f"; the operator allowed {asked.allowed}, denied {asked.denied}"
+            gate += f" and left {asked.unanswered} unanswered"
         program = f"{agent.agent} {agent.version or ''}".strip()
         thread = flag(agent.thread_verified)
         rows.append((agent.name, program, str(agent.turns), thread, f"{calls.mode}: {gate}"))

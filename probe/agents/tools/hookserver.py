@@ -5,24 +5,30 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, NamedTuple
 
 import orjson
 
-from probe.agents.tools.toolgate import Decision, decide
-from probe.plan.agent_keys import ToolRules
+from probe.agents.tools.toolgate import Decision
 from receipts.jsonio import MAX_BYTES
+
+
+class Call(NamedTuple):
+    id: str
+    tool: str
+    arguments: Any
+    #: Where the agent says that it is; empty if it does not.
+    folder: str
 
 
 class HookServer:
     """Serves one turn. A request that it cannot read gets no answer, so the hook denies."""
 
     def __init__(
-        self, path: Path, rules: ToolRules | Literal["observe"], on_prompt: Callable[[], None]
+        self, path: Path, judge: Callable[[Call], Decision | None], on_prompt: Callable[[], None]
     ) -> None:
-        self.decisions: list[Decision] = []
         self.prompted = False
-        self._path, self._rules, self._on_prompt = path, rules, on_prompt
+        self._path, self._judge, self._on_prompt = path, judge, on_prompt
         self._socket = socket.socket(socket.AF_UNIX)
         self._thread = threading.Thread(target=self._accept, daemon=True)
         self._closing = False
@@ -73,9 +79,11 @@ class HookServer:
                 "tool_use_id": str(call_id),
                 "tool_name": str(tool),
                 "tool_input": arguments,
+                **rest,
             }:
-                decision = decide(self._rules, call_id, tool, arguments)
-                self.decisions.append(decision)
+                call = Call(call_id, tool, arguments, str(rest.get("cwd") or ""))
+                if (decision := self._judge(call)) is None:
+                    raise ValueError("the turn is over")
                 output = {
                     "hookEventName": "PreToolUse",
                     "permissionDecision": "allow" if decision.allowed else "deny",

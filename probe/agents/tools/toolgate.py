@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from probe.agents.tools.paths import FileUse, covers
 from probe.agents.vendors.record import ToolCall
 from probe.plan.agent_keys import ToolRules
+from receipts.escaping import plain
 
 #: Both vendors give their shell tool this name in a hook.
 SHELL = "Bash"
@@ -26,6 +28,8 @@ class Decision:
     tool: str
     allowed: bool
     reason: str
+    #: The rules leave it to the operator. It is not `allowed` until they have said so.
+    asks: bool = False
 
 
 @dataclass(frozen=True)
@@ -49,19 +53,45 @@ def names_tool(pattern: str, tool: str) -> bool:
     return tool.startswith(pattern[:-1]) if pattern.endswith("*") else tool == pattern
 
 
+def standing(rules: ToolRules, tool: str) -> Literal["allow", "ask"] | None:
+    """Which list decides a tool: the one with the closer pattern, and `ask` in a tie."""
+
+    def closeness(patterns: list[str]) -> int:
+        fitting = (pattern for pattern in patterns if names_tool(pattern, tool))
+        return max((len(p) + 2 * (not p.endswith("*")) for p in fitting), default=0)
+
+    allow, ask = closeness(rules.allow), closeness(rules.ask)
+    return "allow" if allow > ask else "ask" if ask else None
+
+
 def decide(
-    rules: ToolRules | Literal["observe"], call_id: str, tool: str, arguments: Any
+    rules: Sequence[ToolRules],
+    call_id: str,
+    tool: str,
+    arguments: Any,
+    files: FileUse | None = None,
 ) -> Decision:
-    """Allow or deny one call. A call that cannot be judged is denied."""
+    """Judge one call by each of `rules`, whose path patterns are absolute.
+
+    `files` has the resolved paths of a file tool. A call that cannot be judged is denied.
+    """
+    asks = False
     try:
-        refusal = None if isinstance(rules, str) else _refusal(rules, tool, arguments)
+        for one in rules:
+            refusal = _refusal(one, tool, arguments)
+            if refusal and standing(one, tool) == "ask":
+                asks, refusal = True, None
+            if refusal := refusal or (files and _path_refusal(one, files)):
+                return Decision(call_id, tool, False, refusal)
     except Exception:
-        refusal = "The plan could not be applied to this call."
-    return Decision(call_id, tool, refusal is None, refusal or "The plan allows this call.")
+        return Decision(call_id, tool, False, "The plan could not be applied to this call.")
+    if asks:
+        return Decision(call_id, tool, False, "The plan leaves this call to the operator.", True)
+    return Decision(call_id, tool, True, "The plan allows this call.")
 
 
 def _refusal(rules: ToolRules, tool: str, arguments: Any) -> str | None:
-    if any(names_tool(pattern, tool) for pattern in rules.allow):
+    if standing(rules, tool) == "allow":
         return None
     if tool != SHELL or not rules.commands:
         return "The plan does not allow this tool."
@@ -71,6 +101,18 @@ def _refusal(rules: ToolRules, tool: str, arguments: Any) -> str | None:
     if any(words[: len(prefix)] == prefix for prefix in map(shlex.split, rules.commands)):
         return None
     return f"The plan allows only commands that start with: {', '.join(rules.commands)}."
+
+
+def _path_refusal(rules: ToolRules, files: FileUse) -> str | None:
+    if (patterns := rules.read if files.access == "read" else rules.write) is None:
+        return None
+    if files.paths is None:
+        return f"The plan limits what a tool may {files.access}, and this call's paths are unclear."
+    for path in files.paths:
+        if not covers(patterns, path):
+            rest = f"only {', '.join(patterns)}" if patterns else "nothing"
+            return plain(f"The plan does not let a tool {files.access} {path}; it allows {rest}.")
+    return None
 
 
 def reconcile(decisions: Sequence[Decision], calls: Sequence[ToolCall], shell_starts: int) -> Tally:

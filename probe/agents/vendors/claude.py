@@ -3,10 +3,12 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import orjson
 
-from probe.agents.vendors.adapter import HOOK_EVENTS, HOOK_SECONDS, Setup, files_in
+from probe.agents.tools.paths import Access, FileUse
+from probe.agents.vendors.adapter import HOOK_EVENTS, Setup, files_in, named
 from probe.agents.vendors.record import Account, Row, ToolCall, Transcript, rows, text_of
 
 PROGRAM = "claude"
@@ -29,6 +31,11 @@ RESERVED: tuple[str, ...] = (
     *("CLAUDE_CODE_USE_FOUNDRY", "ENABLE_TOOL_SEARCH", "PROBE_*", *_SWITCHED_OFF),
 )
 MANAGED: tuple[str, ...] = ("/etc/claude-code", "/Library/Application Support/ClaudeCode")
+FILE_TOOLS: dict[str, Access] = {
+    **dict.fromkeys(("Read", "Glob", "Grep"), "read"),
+    **dict.fromkeys(("Write", "Edit", "MultiEdit", "NotebookEdit"), "write"),
+}
+SCRATCH = r"/tmp/claude-(\d+(/.*)?|[0-9a-f]+-cwd)|\{root\}/run/cc-socks(/.*)?"
 
 # Not the names that it looks for by itself: these are loaded only because a flag names them.
 _SETTINGS, _SERVERS, _CONTEXT = "probe-settings.json", "probe-mcp.json", "probe-context.md"
@@ -52,7 +59,7 @@ def spell(name: str) -> str:
 
 
 def files(setup: Setup) -> dict[str, bytes]:
-    hook = {"type": "command", "command": setup.hook, "timeout": HOOK_SECONDS}
+    hook = {"type": "command", "command": setup.hook, "timeout": setup.hook_seconds}
     settings = {"hooks": {event: [{"hooks": [hook]}] for event in HOOK_EVENTS}}
     servers = {
         name: {
@@ -94,6 +101,24 @@ def arguments(setup: Setup, thread: str | None) -> list[str]:
         "--resume": thread,
     }
     return words + [f"{flag}={value}" for flag, value in options.items() if value]
+
+
+def file_use(tool: str, arguments: Any) -> FileUse | None:
+    if tool not in FILE_TOOLS:
+        return None
+    if tool in ("Glob", "Grep"):  # Other versions have these. A search may reach any file.
+        return FileUse("read", None)
+    # The hook gets the path with `~` and `..` already worked out.
+    key = "notebook_path" if tool == "NotebookEdit" else "file_path"
+    return named(FILE_TOOLS[tool], arguments, key)
+
+
+def replies(row: Row) -> list[str]:
+    match row:
+        case {"type": "assistant", "message": {"content": list(blocks)}}:
+            texts = (block.get("text") for block in blocks if isinstance(block, dict))
+            return [text for text in texts if isinstance(text, str)]
+    return []
 
 
 def transcripts(home: Path) -> list[Transcript]:

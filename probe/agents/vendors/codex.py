@@ -1,11 +1,13 @@
 """Configures Codex for a turn, and reads its `exec --json` output and its rollout files."""
 
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from probe.agents.tools.paths import Access, FileUse
 from probe.agents.tools.toolgate import REASON_LEAD
-from probe.agents.vendors.adapter import HOOK_EVENTS, HOOK_SECONDS, Setup, files_in
+from probe.agents.vendors.adapter import HOOK_EVENTS, Setup, files_in, named
 from probe.agents.vendors.record import Account, Row, ToolCall, Transcript, rows, text_of
 from probe.plan import toml_text
 
@@ -15,6 +17,8 @@ TESTED = "0.177.3"
 LOADS_PLUGINS = False
 RESERVED: tuple[str, ...] = ("CODEX_*", "PROBE_*")
 MANAGED: tuple[str, ...] = ("/etc/codex",)
+FILE_TOOLS: dict[str, Access] = {"view_image": "read", "apply_patch": "write"}
+SCRATCH = r"(?!)"
 
 _PROVIDER = "custody"
 _FEATURES_OFF = (
@@ -31,6 +35,8 @@ _FEATURES_OFF = (
 _UNGATED = {"exec", "wait", "write_stdin"}
 _ACTIONS = {"CommandExecution", "McpToolCall", "FileChange", "ImageView", "WebSearch"}
 _BLOCKED = ("Command blocked by PreToolUse hook", "Tool call blocked by PreToolUse hook")
+_PATCH_PATH = re.compile(r"\*\*\* (?:(?:Add|Delete|Update) File|Move to): (.*)")
+_PATCH_MARKS = ("*** Begin Patch", "*** End Patch", "*** End of File")
 _REJECTED = ("unsupported ", "failed to parse function arguments", "apply_patch verification fail")
 
 
@@ -44,7 +50,7 @@ def spell(name: str) -> str:
 
 
 def files(setup: Setup) -> dict[str, bytes]:
-    hook = {"type": "command", "command": setup.hook, "timeout": HOOK_SECONDS}
+    hook = {"type": "command", "command": setup.hook, "timeout": setup.hook_seconds}
     config: dict[str, Any] = {
         "model_provider": _PROVIDER,
         # Its own sandbox cannot start inside the confinement, which then takes its place.
@@ -101,6 +107,32 @@ def arguments(setup: Setup, thread: str | None) -> list[str]:
         "--dangerously-bypass-hook-trust",
     ]
     return ["exec", *flags, *(["resume", thread] if thread else []), "-"]
+
+
+def file_use(tool: str, arguments: Any) -> FileUse | None:
+    if tool == "apply_patch":
+        patch = arguments.get("command") if isinstance(arguments, dict) else None
+        return FileUse("write", _patched(patch) if isinstance(patch, str) else None)
+    return named("read", arguments, "path") if tool in FILE_TOOLS else None
+
+
+def _patched(patch: str) -> list[str] | None:
+    """The paths in a patch. Codex takes an indented header too, so what looks like one counts."""
+    paths = []
+    for line in patch.split("\n"):
+        text = line.lstrip().rstrip(" \t\r")
+        if header := _PATCH_PATH.fullmatch(text):
+            paths.append(header[1])
+        elif line.startswith("***") and text not in _PATCH_MARKS:
+            return None
+    return paths
+
+
+def replies(row: Row) -> list[str]:
+    match row:
+        case {"type": "item.completed", "item": {"type": "agent_message", "text": str(text)}}:
+            return [text]
+    return []
 
 
 def transcripts(home: Path) -> list[Transcript]:

@@ -15,7 +15,7 @@ from probe.agents.vendors.record import ToolCall
 from probe.plan.agent_keys import ToolRules
 from tests.support.needs import program
 
-RULES = ToolRules(allow=["Read", "mcp__notes__*"], commands=["git status", "echo"])
+RULES = [ToolRules(allow=["Read", "mcp__notes__*"], commands=["git status", "echo"])]
 
 
 def allows(command):
@@ -64,14 +64,14 @@ def test_an_open_quote_is_no_plain_command_on_any_python(python):
 
 
 def test_a_call_that_cannot_be_judged_is_denied():
-    decision = decide(ToolRules(commands=["echo '"]), "id", "Bash", {"command": "echo"})
+    decision = decide([ToolRules(commands=["echo '"])], "id", "Bash", {"command": "echo"})
     assert not decision.allowed and decision.reason.startswith(toolgate.REASON_LEAD)
 
 
 @pytest.mark.parametrize(
     ("rules", "arguments", "said"),
     [
-        (ToolRules(allow=["Read"]), {"command": "echo"}, "does not allow this tool"),
+        ([ToolRules(allow=["Read"])], {"command": "echo"}, "does not allow this tool"),
         (RULES, ["echo"], "one plain command"),
         (RULES, {"command": ["echo"]}, "one plain command"),
         (RULES, {"command": "echo a; id"}, "one plain command"),
@@ -112,8 +112,8 @@ def test_what_passes_as_plain_is_the_same_one_command_to_bash(tmp_path):
 )
 def test_tools_match_by_name(tool, arguments, allowed):
     assert decide(RULES, "id", tool, arguments).allowed is allowed
-    assert decide("observe", "id", tool, arguments).allowed
-    assert not decide(ToolRules(), "id", tool, arguments).allowed
+    assert decide([], "id", tool, arguments).allowed
+    assert not decide([ToolRules()], "id", tool, arguments).allowed
 
 
 YES, NO = Decision("a", "Bash", True, ""), Decision("b", "Bash", False, "")
@@ -143,7 +143,12 @@ def test_a_record_without_an_allowed_shell_call_is_noticed():
 
 @contextmanager
 def serving(address, rules):
-    server = HookServer(address, rules, lambda: None)
+    def judge(call):
+        server.decisions.append(decision := decide(rules, call.id, call.tool, call.arguments))
+        return decision
+
+    server = HookServer(address, judge, lambda: None)
+    server.decisions = []
     with server.bound():
         server.start()
         yield server
@@ -170,7 +175,7 @@ def test_the_hook_prints_the_runners_decision(world):
 
 @pytest.mark.parametrize("request_", [b"", b"{", [], call("echo") | {"tool_use_id": None}])
 def test_the_hook_denies_what_the_runner_cannot_read(world, request_):
-    with serving(world.tmp / "s", "observe") as server:
+    with serving(world.tmp / "s", []) as server:
         answer = hook(world.tmp / "s", request_)
     assert (answer.returncode, answer.stdout, server.decisions) == (2, b"", [])
 
