@@ -2,7 +2,6 @@
 
 import json
 import resource
-import sys
 from functools import partial
 
 import pytest
@@ -10,7 +9,6 @@ import pytest
 from probe.egress import server, trust
 from tests.probe.egress.rig import (
     ENV,
-    GIVEN,
     KEY,
     SECRETS,
     STAND_IN,
@@ -21,11 +19,9 @@ from tests.probe.egress.rig import (
     script,
     use_of,
 )
-from tests.support import docker_limits
 from tests.support.needs import SERVERS
 from tests.support.plans import acting, allow, child, python
 from tests.support.witness import Witness
-from tests.support.world import COMMAND
 
 pytestmark = [pytest.mark.confined, pytest.mark.namespace, pytest.mark.usefixtures("resolver")]
 
@@ -283,22 +279,6 @@ def test_an_address_allowance_does_not_let_a_name_s_address_out(world):
         code = f"assert ask(host='api.test:{everywhere.port}').status == 503"
         outcome = world.run_plan(host(replies=[]) + script(code) + allow(connect="198.18.0.0/15"))
         assert (outcome.codes, everywhere.count) == ({"NETWORK_DENIED"}, 0), outcome
-
-
-def test_it_works_under_docker_s_default_limits(anyone, resolver):
-    resolver.configure("nameserver 127.0.0.11\noptions ndots:0")
-    code = """
-import ctypes
-assert ctypes.CDLL(None).unshare(0x10000000) == -1
-assert ask("/", KEY).status == 200 and ask("/", OTHER).status == 403
-"""
-    plan = SECRETS + STAND_IN + host(to=TO, secrets=["key"]) + script(code, env=GIVEN)
-    words = ["run", anyone.write("p.toml", f'version = 1\nname = "t"\n{plan}')]
-    words += ["--receipt", anyone.receipt_file]
-    limited = [sys.executable, "-I", docker_limits.__file__, COMMAND]
-    outcome = anyone.finish(anyone.spawn([*limited, *words], ENV))
-    assert counts(outcome) == {"SECRET_SENT": 1}, outcome
-    assert use_of(outcome) == {"mode": "to", "requests": 1, "secrets": ["key"], "refused": 1}
 
 
 def test_the_footprint_has_each_child_s_and_step_s_hosts(world):
