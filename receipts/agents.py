@@ -6,7 +6,10 @@ from typing import Literal, get_args
 
 from msgspec import UNSET, UnsetType
 
-from receipts.fields import Count, Name, Record, Sha256, Time
+from msgspec import UNSET, UnsetType
+
+from receipts.codes import Code
+from receipts.fields import Count, Name, Record, RunId, Sha256, Time
 
 Vendor = Literal["codex", "claude"]
 Upstream = Literal["scripted", "loopback", "remote"]
@@ -107,6 +110,18 @@ class RelayPhaseRecord(Record):
     rounds: list[Round] = []
 
 
+class Resumed(Record):
+    """The run that this one went on from. Its receipt binds the one before it in turn."""
+
+    run_id: RunId
+    receipt_sha256: Sha256
+    ended_by: Code | None
+    #: The reviews that were taken over.
+    rounds: Count
+    #: The agents whose last turn was cut short, and discarded.
+    interrupted: list[Name]
+
+
 class RelayRecord(Record):
     """`bundleVerified`: the bundle held what was reviewed, and is among the kept files."""
 
@@ -116,6 +131,10 @@ class RelayRecord(Record):
     phases: list[RelayPhaseRecord]
     bundle_sha256: Sha256 | None = None
     bundle_verified: bool | None = None
+    #: The operator's. Like `resumed`, each is left out while there is none.
+    questions: Count | UnsetType = UNSET
+    directions: Count | UnsetType = UNSET
+    resumed: Resumed | UnsetType = UNSET
 
 
 class Agents(Record):
@@ -144,6 +163,8 @@ def inconsistencies(agents: Agents, *, success: bool) -> list[str]:
             found.append("the relay is not between two listed agents")
         if success and not (relay.phases and relay.bundle_verified and relay.bundle_sha256):
             found.append("the relay succeeded without a verified bundle")
+        if relay.resumed and relay.resumed.rounds > sum(len(p.rounds) for p in relay.phases):
+            found.append("the relay took over more rounds than it has")
         for phase in relay.phases:
             faults = _phase_faults(phase.rounds, relay.max_rounds, success)
             found += (f"relay phase {phase.name} {fault}" for fault in faults)

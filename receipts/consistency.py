@@ -80,12 +80,15 @@ def _phases(receipt: Receipt) -> Iterator[str]:
 def _findings(receipt: Receipt) -> Iterator[str]:
     phases = {Phase.UNCLASSIFIED, *(phase.name for phase in receipt.phases)}
     names = {None, *(c.name for c in receipt.children), *(step.name for step in receipt.steps)}
+    relay = receipt.agents and receipt.agents.relay
     for key, records in (("findings", receipt.findings), ("warnings", receipt.warnings)):
         for index, found in enumerate(records):
             if found.phase not in phases:
                 yield f"{key}[{index}] is in phase {found.phase}, which never began"
             if found.child not in names:
                 yield f"{key}[{index}] names a child that is not listed"
+            if found.earlier and not (relay and relay.resumed):
+                yield f"{key}[{index}] is of an earlier run, but this one resumed none"
             if found.count == 0:
                 yield f"{key}[{index}] has a count of 0"
     for index, found in enumerate(receipt.warnings):
@@ -152,7 +155,7 @@ def _evidence(receipt: Receipt) -> Iterator[str]:
 
 
 def _cleanup(receipt: Receipt) -> Iterator[str]:
-    flags, codes = receipt.diagnostics, {found.code for found in receipt.findings}
+    flags, codes = receipt.diagnostics, {f.code for f in receipt.findings if not f.earlier}
     stopped = (flags.termination_verified, flags.listener_closure_verified)
     if False in stopped and Code.CHILD_TERMINATION_UNVERIFIED not in codes:
         yield "a process or listener was not shown to end, but no finding says so"

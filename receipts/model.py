@@ -84,6 +84,8 @@ class Finding(Record, kw_only=True, omit_defaults=True):
     place: Place | None = None
     exit_code: int | None = None
     timed_out: bool = False
+    #: An earlier run of a resumed relay had it.
+    earlier: bool = False
 
 
 class PlanIdentity(Record):

@@ -19,7 +19,11 @@ def store_folder() -> Path:
 def reserve(folder: Path, receipt: Receipt) -> Path:
     """Make room in the store for a new run, and return the path of its receipt."""
     folder.mkdir(parents=True, exist_ok=True)
-    return folder / f"{stamp(receipt.started_at)}-{receipt.run_id}.json"
+    return folder / file_name(receipt)
+
+
+def file_name(receipt: Receipt) -> str:
+    return f"{stamp(receipt.started_at)}-{receipt.run_id}.json"
 
 
 def stamp(time: str) -> str:
@@ -36,14 +40,30 @@ def encode(receipt: Receipt) -> bytes:
     return orjson.dumps(as_json(receipt), option=options)
 
 
-def write_atomic(path: Path, data: bytes, mode: int = 0o644) -> None:
-    """Replace `path` in one step. Raises OSError and leaves no partial file."""
+def write_atomic(path: Path, data: bytes, mode: int = 0o644, durable: bool = False) -> None:
+    """Replace `path` in one step. Raises OSError and leaves no partial file.
+
+    A `durable` write also survives a loss of power.
+    """
     partial = path.with_name(f".{path.name}.{os.urandom(4).hex()}.partial")
     try:
         with open(os.open(partial, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
             file.write(data)
+            if durable:
+                file.flush()
+                os.fsync(file.fileno())
         os.replace(partial, path)
+        if durable:
+            _sync_folder(path.parent)
     except BaseException:
         with suppress(OSError):
             partial.unlink()
         raise
+
+
+def _sync_folder(path: Path) -> None:
+    folder = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)

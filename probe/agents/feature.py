@@ -43,21 +43,26 @@ class Agents(Feature):
             for name in run.plan.agents
         }
         record.children = [agent.record for agent in self._agents.values()]
-        self._relay: Relaying | None = None
+        self.relay: Relaying | None = None
+        #: The turns before a resumed relay are already in its threads.
+        self.skips_turns = False
         for step in run.plan.steps:
             if step.relay:
-                self._relay = Relaying(run, step.relay, self._agents)
-                record.relay = self._relay.machine.record
+                self.relay = Relaying(run, step.relay, self._agents)
+                record.relay = self.relay.machine.record
 
     def collect(self, run: Run) -> None:
-        if self._relay:
-            self._relay.check_kept()
+        if self.relay:
+            self.relay.result.check_kept()
 
     def _take_relay(self, run: Run, gate: OpenGate, step: Step) -> None:
-        assert self._relay
-        self._relay.take(gate, step.timeout)
+        assert self.relay
+        self.skips_turns = False
+        self.relay.take(gate, step.timeout)
 
     def _turn(self, run: Run, gate: OpenGate, step: Step) -> None:
+        if self.skips_turns:
+            return
         agent = self._agents[str(step.turn)]
         prompt = gate.expand(step.prompt or "")
         tools = step.tools if isinstance(step.tools, ToolRules) else None

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shutil
 import stat
 from dataclasses import dataclass
 from pathlib import Path
@@ -80,6 +81,35 @@ def write(top: Path, tree: Tree) -> None:
         with open(path, "xb") as copy:
             copy.write(file.data)
             os.fchmod(copy.fileno(), 0o700 if file.executable else 0o600)
+
+
+def replace(top: Path, tree: Tree, sight: Sight) -> None:
+    """Make `top` read as `tree`. What is already right stays, and so does `.git`."""
+    if sight.resolve(top.parent) != str(top.parent):
+        raise OSError(0, "reached through a link", str(top))
+    top, missing = sight.reach(top), dict(tree)
+    folders = {str(folder) for name in tree if name for folder in Path(name).parents}
+    pending = [top] if os.path.lexists(top) else []
+    while pending:
+        path = pending.pop()
+        name, mode = path.relative_to(top).as_posix(), path.lstat().st_mode
+        if not stat.S_ISDIR(mode):
+            key = "" if path == top else name
+            if key in tree and stat.S_ISREG(mode) and _holds(path, tree[key]):
+                del missing[key]
+            else:
+                path.unlink()
+        elif name in folders:
+            pending += (entry for entry in path.iterdir() if entry.name.lower() != ".git")
+        else:
+            shutil.rmtree(path)
+    write(top, missing)
+
+
+def _holds(path: Path, wanted: File) -> bool:
+    with open_regular(path) as file:
+        executable = bool(os.fstat(file.fileno()).st_mode & stat.S_IXUSR)
+        return File(file.read(len(wanted.data) + 1), executable) == wanted
 
 
 def digest(tree: Tree) -> str:

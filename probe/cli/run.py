@@ -7,6 +7,7 @@ import shlex
 import shutil
 import site
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from probe import features
 from probe.cli import stack, workspace_flags
@@ -19,8 +20,11 @@ from probe.runtime.options import Options, check_files
 from probe.steps import inherited
 from receipts.errors import InputError
 
+if TYPE_CHECKING:
+    from probe.cli.checkpoints import Checkpoint
+
 _COMMAND_FLAGS = ("env", "secret", "allow_write", "protect")
-_PLAN_FLAGS = ("plan_sha256", "allow_remote", "var")
+_PLAN_FLAGS = ("plan_sha256", "allow_remote", "var", "checkpoint", "resume")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -38,6 +42,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
         type=Path,
         metavar="FILE",
         help="write the agents' prompts, replies and tool calls, as private JSON Lines",
+    )
+    add("--checkpoint", type=Path, metavar="DIR", help="save the plan's relay to this new folder")
+    add(
+        "--resume",
+        type=Path,
+        metavar="DIR",
+        help="go on with the relay in this --checkpoint; the plan may be left out",
     )
     add = parser.add_argument_group("with a command; each may be repeated").add_argument
     add(
@@ -86,7 +97,8 @@ def perform(arguments: argparse.Namespace) -> Result:
 
 
 def prepare(arguments: argparse.Namespace) -> tuple[Loaded, Options, list[Feature]]:
-    loaded = _plan(arguments) if arguments.wrapped is None else _command(arguments)
+    saved = _checkpoint(arguments)
+    loaded = _plan(arguments, saved) if arguments.wrapped is None else _command(arguments)
     options = workspace_flags.with_outputs(stack.options_from(arguments, "run"), arguments)
     if arguments.transcript and not loaded.plan.agents:
         raise InputError("--transcript needs a plan with an agent; for others, see --footprint")
@@ -94,7 +106,19 @@ def prepare(arguments: argparse.Namespace) -> tuple[Loaded, Options, list[Featur
     if loaded.wraps:
         inherited.refuse_named(loaded, options.sign)
     used = features.of(loaded, [str(options.sign)] * bool(options.sign))
-    return loaded, options, [*used, *_lock(arguments)]
+    last = _lock(arguments)
+    if saved:
+        options = options._replace(checkpoint=saved.path)
+        last.insert(0, saved.feature(loaded, options, used))
+    return loaded, options, [*used, *last]
+
+
+def _checkpoint(arguments: argparse.Namespace) -> "Checkpoint | None":
+    if arguments.wrapped is not None or not (arguments.checkpoint or arguments.resume):
+        return None
+    from probe.cli.checkpoints import Checkpoint
+
+    return Checkpoint(arguments.checkpoint, arguments.resume)
 
 
 def _lock(arguments: argparse.Namespace) -> list[Feature]:
@@ -110,17 +134,20 @@ def _lock(arguments: argparse.Namespace) -> list[Feature]:
     return [LockedRun(arguments.lock, arguments.update)]
 
 
-def _plan(arguments: argparse.Namespace) -> Loaded:
-    first = next(iter(arguments.plan), "")
-    if len(arguments.plan) != 1 or (not os.path.lexists(first) and shutil.which(first)):
-        example = shlex.join(arguments.plan) if shutil.which(first) else "pytest -q"
+def _plan(arguments: argparse.Namespace, saved: "Checkpoint | None") -> Loaded:
+    plans = arguments.plan
+    overrides = workspace_flags.with_changes(stack.overrides_from(arguments), arguments)
+    if saved:
+        plans, overrides = saved.settle(plans, overrides)
+    first = next(iter(plans), "")
+    if len(plans) != 1 or (not os.path.lexists(first) and shutil.which(first)):
+        example = shlex.join(plans) if shutil.which(first) else "pytest -q"
         raise InputError(f"name one plan, or put a command after `--`: run -- {example}")
     _refuse_flags(arguments, _COMMAND_FLAGS, "with `-- COMMAND`; a plan says this itself")
     digest = arguments.plan_sha256
     if digest is not None and not re.fullmatch("[0-9a-fA-F]{64}", digest):
         raise InputError("--plan-sha256 takes 64 hex digits, as `genesis-probe check` prints them")
-    overrides = workspace_flags.with_changes(stack.overrides_from(arguments), arguments)
-    return load(arguments.plan[0], None, digest, arguments.allow_remote, overrides)
+    return load(first, None, digest, arguments.allow_remote, overrides)
 
 
 def _command(arguments: argparse.Namespace) -> Loaded:

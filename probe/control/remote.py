@@ -50,7 +50,9 @@ def unfinished(kind: str) -> dict[str, Path]:
     return {path.name.removeprefix(f"{kind}."): path for path in paths if _alive(path)}
 
 
-def send(kind: str, run: str | None, message: Mapping[str, Any]) -> dict[str, Any]:
+def send(
+    kind: str, run: str | None, message: Mapping[str, Any], seconds: float | None = None
+) -> dict[str, Any]:
     """Give `message` to the one run whose id starts with `run`, and return its reply."""
     runs = {key: path for key, path in unfinished(kind).items() if key.startswith(run or "")}
     if not runs:
@@ -65,7 +67,7 @@ def send(kind: str, run: str | None, message: Mapping[str, Any]) -> dict[str, An
         )
     try:
         with _connect(*runs.values()) as connection:
-            data = _exchange(kind, connection, orjson.dumps(dict(message)))
+            data = _exchange(kind, connection, orjson.dumps(dict(message)), seconds or REPLY_SECONDS)
         reply: dict[str, Any] = orjson.loads(data)
     except BlockingIOError:  # Its backlog is full.
         raise InputError(f"the {kind} run does not answer; is it stopped?") from None
@@ -80,10 +82,10 @@ def unanswered(error: InputError) -> dict[str, Any]:
     return {"state": state, "error": str(error).encode(errors="replace").decode()}
 
 
-def _exchange(kind: str, connection: socket.socket, request: bytes) -> bytes:
+def _exchange(kind: str, connection: socket.socket, request: bytes, seconds: float) -> bytes:
     """Send the request and read the reply, unless the run is stopped or stays silent."""
     unsent, received = memoryview(request), b""
-    deadline = time.monotonic() + REPLY_SECONDS
+    deadline = time.monotonic() + seconds
     while True:
         try:
             if unsent:
@@ -105,7 +107,7 @@ def _exchange(kind: str, connection: socket.socket, request: bytes) -> bytes:
     if stopped:
         resume = f"`fg` in its terminal, or `kill -CONT {stopped}`"
         raise Stopped(f"the {kind} run is stopped (suspended); continue it with {resume}. {fate}")
-    raise InputError(f"the {kind} run gave no answer in {REPLY_SECONDS} seconds. {fate}")
+    raise InputError(f"the {kind} run gave no answer in {seconds:g} seconds. {fate}")
 
 
 def _stopped_peer(connection: socket.socket) -> int | None:

@@ -44,7 +44,7 @@ def pass_gate(run: Run, wires: dict[str, Wire], features: Sequence[Feature]) -> 
         wire.recheck()
     run.waiting.note_signal()
     permits = _permits(run.plan, run.binding, expand)
-    if run.receipt.findings or not run.processes.warden.ask(Open(permits)) or run.findings.halted:
+    if run.ledger.has_failed or not run.processes.warden.ask(Open(permits)) or run.findings.halted:
         raise Halt
     run.receipt.diagnostics.gate_opened = True
     run.console.emit("GENESIS_PROBE_GATE_OPENED")

@@ -26,7 +26,7 @@ from probe.root import layout
 from probe.runtime.feature import Feature
 from probe.runtime.ledger import Ledger, Signer, draft
 from probe.runtime.loop import Loop
-from probe.runtime.options import Options, check_outputs
+from probe.runtime.options import Options, check_outputs, receipt_in
 from probe.runtime.run import Run
 from probe.secrets.finder import Finder
 from probe.warden.lease import Lease
@@ -112,6 +112,7 @@ def _begin(loaded: Loaded, options: Options, loop: Loop) -> Run:
     root = layout.choose(receipt.run_id)
     try:
         files = [store.reserve(folder, receipt)]
+        files += [receipt_in(options.checkpoint, receipt.run_id)] if options.checkpoint else []
         files += [Path(os.path.realpath(options.receipt))] if options.receipt else []
         lease = Lease.take(receipt.run_id, files, root)
     except OSError as error:

@@ -10,7 +10,7 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from functools import partial
 from io import FileIO
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
@@ -21,7 +21,7 @@ from probe.plan.placeholders import texts_in
 from probe.plan.rules import in_root
 from probe.root import layout
 from probe.root.manifest import Listing
-from probe.root.walk import Node, walk
+from probe.root.walk import Node, walk, walk_live
 from probe.runtime.faults import Fault
 from probe.runtime.options import CLEANUP_RESERVE
 from probe.runtime.run import Run
@@ -31,6 +31,12 @@ from receipts.codes import Code
 from receipts.fields import is_name
 from receipts.model import Place
 from receipts.privacy import holds_credential
+
+if TYPE_CHECKING:
+    from probe.workspace.changes import Changes
+
+#: The signature of each entry that has been searched, by its path in the root.
+Searched = dict[str, tuple[int, ...]]
 
 #: Seconds for which packed files are opened, in the whole root. A longer --timeout raises it.
 UNPACKING_SECONDS = 120.0
@@ -97,6 +103,48 @@ def survey(run: Run, sinks: list[str], complete: bool) -> None:
             run.findings.report(Fault(Code.EXPECTED_FILE_MISSING, detail=detail))
 
 
+def search(run: Run, searched: Searched) -> None:
+    """Search the root for secrets while the run goes on, but for what `searched` has unchanged.
+
+    Children may be at work, so unlike `survey` it unlocks no folder, and an entry may vanish.
+    Raises Signalled.
+    """
+    from probe.workspace.changes import Changes
+    from probe.workspace.stage import signature
+
+    changes = Changes(run.root, run.processes.stage) if run.processes.stage else None
+    deadline = time.monotonic() + max(UNPACKING_SECONDS, run.options.timeout or 0)
+    for node in walk_live(run.root):
+        try:
+            status = node.status()
+            if searched.get(node.path) == signature(status):
+                continue
+            searched[node.path] = signature(status)
+            if (entry := _entry(node, changes)) and not entry.is_users:
+                if node.type == "directory" and not _can_enter(node):
+                    raise PermissionError(errno.EACCES, "it is a closed folder")
+                _scan(run, entry, False, deadline)
+        except FileNotFoundError:
+            pass
+        except OSError as error:
+            _report_incomplete(run, node.path, False, f"of an error ({error.strerror})")
+
+
+def _entry(node: Node, changes: "Changes | None") -> _Entry | None:
+    """None for what a workspace has as the user left it."""
+    if changes and _is_of_workspace(node):
+        return _Entry(node, *touched) if (touched := changes.see(node)) else None
+    return _Entry(node, node.path, is_users=bool(changes and changes.is_as_laid(node)))
+
+
+def _can_enter(node: Node) -> bool:
+    return os.access(node.name, os.R_OK | os.X_OK, dir_fd=node.folder)
+
+
+def _is_of_workspace(node: Node) -> bool:
+    return (node.parents or [node.name])[0] == layout.WORKSPACE
+
+
 def _entries(run: Run, listing: Listing) -> Iterator[_Entry]:
     """All that the run has made. Of a workspace that is only the changes, and none is listed."""
     changes = None
@@ -105,11 +153,10 @@ def _entries(run: Run, listing: Listing) -> Iterator[_Entry]:
 
         changes = Changes(run.root, stage)
     for node in walk(run.root):
-        if not changes or (node.parents or [node.name])[0] != layout.WORKSPACE:
+        if not (changes and _is_of_workspace(node)):
             listing.add(node)
-            yield _Entry(node, node.path, is_users=bool(changes and changes.is_as_laid(node)))
-        elif touched := changes.see(node):
-            yield _Entry(node, *touched)
+        if entry := _entry(node, changes):
+            yield entry
     if changes and not run.waiting.loop.signal:
         from probe.engine import workspaces
 

@@ -61,6 +61,13 @@ def walk(root: str, bottom_up: bool = False) -> Iterator[Node]:
         os.close(here)
 
 
+def walk_live(root: str) -> Iterator[Node]:
+    """Yield each entry of a root that may be changing. A closed folder is not entered."""
+    for path, _, _, folder in os.fwalk(root):
+        parents = path[len(root) :].split("/")[1:]
+        yield from (Node(folder, parents, name, kind) for name, kind in _entries(folder))
+
+
 def erase(root: str) -> bool:
     """Remove the root, and say whether it is now absent."""
     try:

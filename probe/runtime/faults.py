@@ -24,6 +24,7 @@ class Fault(NamedTuple):
     exit_code: int | None = None
     times: int = 1
     timed_out: bool = False
+    earlier: bool = False
     #: Shown in the summary, so it holds our own words and checked names only.
     advice: str = ""
     # These go into the private report alone. None may hold an exception's text or an oracle.

@@ -47,7 +47,7 @@ class Findings:
         """Record a finding, and make the current or next wait raise `Halt`."""
         if fault:
             self.report(fault)
-        if not self._ledger.receipt.findings:  # Work that stopped early must never be a success.
+        if not self._ledger.has_failed:  # Work that stopped early must never be a success.
             self.report(Fault(Code.UNEXPECTED_FAILURE))
         self.halted = True
 

@@ -72,7 +72,8 @@ class Ledger:
     def add(self, fault: Fault, phase: Phase, step: str | None) -> Finding | None:
         """Count a fault, as a finding or a warning. Returns its record if that is new."""
         entry = Entry(fault._replace(times=1), phase, step)
-        key = (fault.code, phase, fault.child, step, fault.role, fault.place, fault.exit_code)
+        where = (phase, fault.earlier, fault.child, step, fault.role, fault.place)
+        key = (fault.code, fault.exit_code, *where)
         if entry in self.details or len(self.details) < MAX_DETAILS or key not in self._groups:
             self.details[entry] = self.details.get(entry, 0) + fault.times
         if known := self._groups.get(key):
@@ -88,12 +89,18 @@ class Ledger:
             place=fault.place,
             exit_code=fault.exit_code,
             timed_out=fault.timed_out,
+            earlier=fault.earlier,
         )
         (self.receipt.warnings if self.only_warns(fault) else self.receipt.findings).append(finding)
         return finding
 
     def only_warns(self, fault: Fault) -> bool:
         return fault.code in WARNINGS and not self.receipt.strict
+
+    @property
+    def has_failed(self) -> bool:
+        """Whether the run has a finding of its own, beside those of a run that it resumes."""
+        return any(not finding.earlier for finding in self.receipt.findings)
 
     def has(self, code: Code) -> bool:
         return any(finding.code == code for finding in self.receipt.findings)

@@ -27,6 +27,8 @@ class Options(NamedTuple):
     footprint: Path | None = None
     patch: Path | None = None
     transcript: Path | None = None
+    #: A relay's folder, which also gets a copy of the receipt.
+    checkpoint: Path | None = None
     #: As in `PathRules`.
     doomed: int | None = None
     audits: bool = False
@@ -35,6 +37,10 @@ class Options(NamedTuple):
 def details_path(private_report: Path) -> Path:
     """The file for what a saved private report leaves out."""
     return private_report.with_name(f"{private_report.name}.details")
+
+
+def receipt_in(checkpoint: Path, run_id: str) -> Path:
+    return Path(os.path.realpath(checkpoint), f"receipt-{run_id}.json")
 
 
 def check_outputs(options: Options, inputs: list[Path]) -> None:

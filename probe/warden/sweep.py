@@ -38,12 +38,13 @@ def sweep(store: Path, dry: bool = False) -> Iterator[Swept]:
         return
     for name in names:
         if re.fullmatch("[0-9a-f]{32}", name):
-            yield _visit(store / FOLDER / name, dry)
+            yield visit(store / FOLDER / name, dry)
         elif re.fullmatch(r"\.[0-9a-f]{32}(\.canary)?", name) and not dry:
             _remove_draft(store / FOLDER / name)
 
 
-def _visit(path: Path, dry: bool) -> Swept:
+def visit(path: Path, dry: bool = False) -> Swept:
+    """The same for the one run whose lease this is."""
     try:
         if (lease := Lease.abandoned(path)) is None:
             return Swept(path.name, "alive")

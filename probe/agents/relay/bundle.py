@@ -1,7 +1,8 @@
 """Makes a Git bundle of the reviewed artifacts, with one commit for each round.
 
 It is made from the bytes that were reviewed, in a repository of its own: the agents' repository
-could hold hooks, and is never opened.
+could hold hooks, and is never opened. The commits have no time, and one thread packs them, so that
+the same rounds give the same bytes.
 """
 
 import io
@@ -25,7 +26,6 @@ class Commit:
 
     files: Tree
     message: str
-    seconds: int
 
 
 def build(scratch: Path, commits: Sequence[Commit]) -> bytes:
@@ -33,7 +33,8 @@ def build(scratch: Path, commits: Sequence[Commit]) -> bytes:
     scratch.mkdir(mode=0o700)
     _git(scratch, "init", "--bare", "--template=", f"--initial-branch={BRANCH}", "source")
     _git(scratch, "--git-dir=source", "fast-import", stdin=b"".join(map(_import, commits)))
-    _git(scratch, "--git-dir=source", "bundle", "create", "relay.bundle", "HEAD", BRANCH)
+    pack = ("-c", "pack.threads=1", "bundle", "create", "relay.bundle", "HEAD", BRANCH)
+    _git(scratch, "--git-dir=source", *pack)
     verify(scratch, commits)
     return (scratch / "relay.bundle").read_bytes()
 
@@ -66,7 +67,7 @@ def _import(commit: Commit) -> bytes:
     """One commit in the format of git-fast-import(1)."""
     parts = [
         b"commit refs/heads/%b\n" % BRANCH.encode(),
-        b"committer genesis-probe <> %d +0000\n" % commit.seconds,
+        b"committer genesis-probe <> 0 +0000\n",
         _data(commit.message.encode()),
         b"deleteall\n",
     ]

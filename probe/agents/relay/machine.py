@@ -18,7 +18,6 @@ from receipts.errors import InputError
 
 State = Literal["producing", "reviewing", "waiting", "exhausted", "done"]
 
-VERDICT_RULE = "End your reply with the line `VERDICT: approve` or `VERDICT: block`."
 _VERDICT = re.compile(r"[\s*_`#>]*verdict[*_`]*:[\s*_`]*(approve|block)[\s*_`.]*", re.IGNORECASE)
 
 
@@ -71,11 +70,30 @@ class Machine:
         self.rounds.append(Round(artifact, digest, verdict_of(review)))
         self.state = "waiting"
 
-    def acknowledge(self, typed: str, artifact: str, now: str) -> None:
-        """Accept the waiting review and move on. Raises InputError if the code is wrong."""
+    def answered(self, artifact: str) -> None:
+        """The reviewer has answered a question, and the artifact now has this digest."""
+        self._require("waiting")
+        self._require_same(artifact)
+        self.record.questions = (self.record.questions or 0) + 1
+
+    def directed(self) -> None:
+        self.record.directions = (self.record.directions or 0) + 1
+
+    def next_phase(self) -> int:
+        """The phase that a direction would open. Raises InputError if there is none."""
+        if self.phase + 1 == len(self.record.phases) or self.state == "exhausted":
+            raise InputError("no phase is left to open, so the producer would never get it")
+        return self.phase + 1
+
+    def require_waiting(self) -> str:
+        """The code. Raises InputError unless a review is waiting."""
         if (code := self.code) is None:
             raise InputError(f"no review is waiting: the relay is {self.state}")
-        if not same_code(typed, code):
+        return code
+
+    def acknowledge(self, typed: str, artifact: str, now: str) -> None:
+        """Accept the waiting review and move on. Raises InputError if the code is wrong."""
+        if not same_code(typed, self.require_waiting()):
             raise InputError("that is not the code of the review that is waiting")
         self._require_same(artifact)
         self.rounds[-1].acknowledged_at = now

@@ -1,30 +1,49 @@
 """Takes a relay step: runs the turns that the state machine calls for, and keeps the result."""
 
-import hashlib
 import shutil
-import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from probe.agents import tree, turn
 from probe.agents.agent import Agent
-from probe.agents.relay import bundle
-from probe.agents.relay.machine import VERDICT_RULE, Machine
+from probe.agents.relay import wording
+from probe.agents.relay.machine import Machine
+from probe.agents.relay.result import Result
 from probe.agents.relay.steering import Steering
+from probe.agents.relay.work import Direction, Exchange, Handed, Work
 from probe.agents.threads import Refused
-from probe.agents.tree import File, Tree
-from probe.containment import overlap
+from probe.agents.tree import Tree
 from probe.plan.agent_keys import Relay, RelayPhase
-from probe.runtime.faults import Fault, Halt, blocked, failed, out_of_time
+from probe.runtime.faults import Fault, Halt, blocked, out_of_time
 from probe.runtime.open_gate import OpenGate
 from probe.runtime.run import Run
 from receipts.codes import Code
 from receipts.errors import InputError
 from receipts.fields import now
 
-FOLDER, BUNDLE = "relay", "relay.bundle"
-BUNDLE_PATH = f"{FOLDER}/{BUNDLE}"
+#: The most questions about one review, and the most directions for one phase.
+MAX_TEXTS = 50
+
+
+class Saver:
+    """Is told of each change to a relay. This one keeps nothing; each method may raise `Halt`."""
+
+    def begin(self, gate: OpenGate) -> None:
+        """The relay's step begins."""
+
+    def begin_turn(self, agent: Agent) -> list[str]:
+        """Returns what the agent must be told before its prompt."""
+        return []
+
+    def end_turn(self) -> None:
+        """The turn has passed every check, and its output is in the work."""
+
+    def save(self) -> None:
+        """The operator has added to the work."""
 
 
 class Relaying:
@@ -35,84 +54,137 @@ class Relaying:
             )
         if not shutil.which("git"):
             raise blocked("`git` is missing; a relay needs it for its bundle.")
-        if not run.options.evidence:
+        if not run.options.evidence and not run.options.checkpoint:
             run.console.say("genesis-probe: without --evidence DIR the relay's result is not kept.")
-        self._run, self._plan, self._agents = run, plan, list(agents.values())
-        self._producer, self._reviewer = agents[plan.producer], agents[plan.reviewer]
-        self.machine = Machine(run.receipt.run_id, plan)
-        self._steering = Steering(run, self._status, self._acknowledge)
-        self._review = ""
-        self._commits: list[bundle.Commit] = []
-        #: What leaves the run, by path under FOLDER.
-        self._results: Tree = {}
-        #: The digest of each result once it is written, by path in the root.
-        self._written: dict[str, str] = {}
+        self._run, self.plan, self.agents = run, plan, list(agents.values())
+        self.producer, self._reviewer = agents[plan.producer], agents[plan.reviewer]
+        self.machine, self.work, self.saver = Machine(run.receipt.run_id, plan), Work(), Saver()
+        self.result = Result(run, self.machine.record)
+        self._steering = Steering(run, self)
+        self._begun = False
 
     def take(self, gate: OpenGate, seconds: float | None) -> None:
         """`seconds` limits each turn. Finished rounds are kept even if the relay fails."""
+        machine = self.machine
+        moves = {"producing": self._produce, "reviewing": self._review, "waiting": self._wait}
         with self._run.findings.guard():
-            while self.machine.state == "producing":
-                self._round(gate, seconds)
-            if self.machine.state == "exhausted":
-                detail = f"phase {self._phase.name} was blocked {self._plan.max_rounds} times"
+            self.saver.begin(gate)
+            self._begun = True
+            while move := moves.get(machine.state):
+                move(gate, seconds)
+            if machine.state == "exhausted":
+                detail = f"phase {self._phase.name} was blocked {self.plan.max_rounds} times"
                 raise Halt(Fault(Code.RELAY_EXHAUSTED, detail=detail))
-        if self._commits:
-            self._keep()
+        if commits := self.work.commits(self.plan, machine.record):
+            self.result.write(commits, self.work.texts(machine.record))
 
-    def check_kept(self) -> None:
-        """Mark the bundle as verified if it was kept, and nothing that was kept had changed.
+    def path_of(self, artifact: str) -> Path:
+        """As the agents see it."""
+        cwd = self.producer.cwd
+        return Path(self._run.processes.sight.resolve(cwd) or cwd, artifact)
 
-        Only the end of the run can say so: a later step could change the result, and after a
-        signal it is erased with the root.
-        """
-        if not self._written:
-            return
-        kept = {file.path: file.sha256 for file in self._run.receipt.kept}
-        altered = [path for path, sha in self._written.items() if kept.get(path, sha) != sha]
-        self.machine.record.bundle_verified = BUNDLE_PATH in kept and not altered
-        for path in altered:
-            detail = f"{path} changed after the relay wrote it"
-            self._run.findings.report(Fault(Code.ARTIFACT_ALTERED, detail=detail))
+    def status(self) -> dict[str, Any]:
+        machine = self.machine
+        status: dict[str, Any] = {"runId": self._run.receipt.run_id, "phase": self._phase.name}
+        status["state"] = machine.state if self._begun else "starting"
+        if directions := self.work.directions_for(machine.phase + 1):
+            status["directions"] = directions
+        if status["state"] != "waiting":
+            return status
+        if exchanges := self.work.handed[-1].exchanges:
+            status["questions"] = list(map(asdict, exchanges))
+        return status | {
+            "round": len(machine.rounds),
+            "verdict": machine.rounds[-1].verdict,
+            "artifact": str(self._path),
+            "artifactSha256": machine.rounds[-1].artifact_sha256,
+            "review": self.work.handed[-1].review,
+            "code": machine.code,
+        }
+
+    def acknowledge(self, code: str) -> None:
+        self._require_begun()
+        try:
+            artifact = self._artifact(Code.ARTIFACT_ALTERED) if self.machine.code else {}
+            self.machine.acknowledge(code, tree.digest(artifact), time := now())
+        except Refused as refusal:
+            self._run.findings.halt(Fault(refusal.code, detail=refusal.detail))
+            raise InputError("the artifact changed after its review, so the run ends") from None
+        self.work.handed[-1].acknowledged_at = time
+        self._save()
+
+    def direct(self, text: str) -> None:
+        self._require_begun()
+        if len(self.work.directions_for(phase := self.machine.next_phase())) >= MAX_TEXTS:
+            raise InputError(f"a phase takes at most {MAX_TEXTS} directions")
+        self.machine.directed()
+        self.work.directions.append(Direction(phase, text))
+        self._save()
+
+    def check_question(self) -> None:
+        self._require_begun()
+        self.machine.require_waiting()
+        if len(self.work.handed[-1].exchanges) >= MAX_TEXTS:
+            raise InputError(f"a review takes at most {MAX_TEXTS} questions")
 
     @property
     def _phase(self) -> RelayPhase:
-        return self._plan.phases[self.machine.phase]
+        return self.plan.phases[self.machine.phase]
 
     @property
     def _path(self) -> Path:
-        return self._producer.cwd.resolve() / self._phase.artifact
+        return self.path_of(self._phase.artifact)
 
-    def _round(self, gate: OpenGate, seconds: float | None) -> None:
-        machine, phase, actor = self.machine, self._phase, self._producer
-        task = f"{gate.expand(phase.produce)}\n\nThe artifact is {self._path}."
-        if machine.rounds:
-            task += f" The reviewer blocked it, so change it. The review:\n\n{self._review}"
-        try:
-            self._turn(gate, actor, task, seconds)
+    def _produce(self, gate: OpenGate, seconds: float | None) -> None:
+        machine, work = self.machine, self.work
+        blocked_by = work.handed[-1].review if machine.rounds else None
+        task, directions = gate.expand(self._phase.produce), work.directions_for(machine.phase)
+        prompt = wording.production(task, self._path, directions, blocked_by)
+        with self._turn(gate, self.producer, prompt, seconds):
             artifact = self._artifact(Code.EXPECTED_FILE_MISSING)
-            machine.produced(tree.digest(artifact))
             self._require_no_secret(artifact)
-            actor = self._reviewer
-            task = f"{gate.expand(phase.review)}\n\nThe artifact is {self._path}; do not change it."
-            self._review = self._turn(gate, actor, f"{task} {VERDICT_RULE}", seconds)
-            machine.reviewed(self._review, tree.digest(self._artifact(Code.ARTIFACT_ALTERED)))
-        except Refused as refusal:
-            raise Halt(Fault(refusal.code, actor.name, detail=refusal.detail)) from None
-        self._note(artifact)
-        self._run.ledger.checkpoint()
-        if not self._steering.wait(lambda: machine.state != "waiting"):
+            machine.produced(tree.digest(artifact))
+            work.handed.append(Handed(machine.phase, artifact))
+
+    def _review(self, gate: OpenGate, seconds: float | None) -> None:
+        prompt = wording.review(gate.expand(self._phase.review), self._path)
+        with self._turn(gate, self._reviewer, prompt, seconds) as reply:
+            self.machine.reviewed(reply, tree.digest(self._artifact(Code.ARTIFACT_ALTERED)))
+            self.work.handed[-1].review = reply
+
+    def _wait(self, gate: OpenGate, seconds: float | None) -> None:
+        consult = partial(self._consult, gate, seconds)
+        if not self._steering.wait(lambda: self.machine.state != "waiting", consult):
             late = out_of_time(Code.STEP_FAILED, None, "time ran out while a review waited")
             raise Halt(late._replace(advice="Nobody gave the code. Raise or leave out --timeout."))
 
-    def _turn(self, gate: OpenGate, agent: Agent, prompt: str, seconds: float | None) -> str:
-        reply = turn.take(self._run, gate, agent, self._agents, prompt, seconds).reply
-        if self._run.receipt.findings:  # The run has failed, so nobody is asked to go on with it.
-            raise Halt
-        return self._run.tracked.finder.mask(reply)
+    def _consult(self, gate: OpenGate, seconds: float | None, question: str) -> str:
+        with self._turn(gate, self._reviewer, wording.question(question), seconds) as reply:
+            self.machine.answered(tree.digest(self._artifact(Code.ARTIFACT_ALTERED)))
+            self.work.handed[-1].exchanges.append(Exchange(question, reply))
+        return reply
+
+    @contextmanager
+    def _turn(
+        self, gate: OpenGate, agent: Agent, prompt: str, seconds: float | None
+    ) -> Iterator[str]:
+        """Take a turn and give its reply. The body judges that, and then the turn is saved."""
+        run = self._run
+        run.waiting.check()
+        prompt = "\n\n".join([*self.saver.begin_turn(agent), prompt])
+        try:
+            reply = turn.take(run, gate, agent, self.agents, prompt, seconds).reply
+            if run.ledger.has_failed:  # Nobody is asked to go on with a run that has failed.
+                raise Halt
+            yield run.tracked.finder.mask(reply)
+        except Refused as refusal:
+            raise Halt(Fault(refusal.code, agent.name, detail=refusal.detail)) from None
+        self.saver.end_turn()
+        run.ledger.checkpoint()
 
     def _artifact(self, code: Code) -> Tree:
         try:
-            if artifact := tree.read(self._path):
+            if artifact := tree.read(self._path, self._run.processes.sight):
                 return artifact
         except OSError as error:
             raise Refused(code, f"the artifact {error.filename}: {error.strerror}") from None
@@ -123,61 +195,17 @@ class Relaying:
         for name, file in artifact.items():
             for secret in self._run.tracked.finder.leaks(name.encode() + b"\0" + file.data):
                 detail = f"the secret `{secret}` is in the artifact {self._path / name}"
-                raise Halt(
-                    Fault(Code.SECRET_LEAK, self._producer.name, place="file", detail=detail)
-                )
+                raise Halt(Fault(Code.SECRET_LEAK, self.producer.name, place="file", detail=detail))
 
-    def _note(self, artifact: Tree) -> None:
-        top, number, last = self._phase.artifact, len(self.machine.rounds), self.machine.rounds[-1]
-        before = self._commits[-1].files if self._commits else {}
-        files = {n: f for n, f in before.items() if not overlap(n, top)}
-        files |= {f"{top}/{name}".rstrip("/"): file for name, file in artifact.items()}
-        message = (
-            f"{self._phase.name}, round {number}: {last.verdict}\n\n"
-            f"Artifact-SHA256: {last.artifact_sha256}\nReview-SHA256: {last.review_sha256}\n"
-        )
-        self._commits.append(bundle.Commit(files, message, int(time.time())))
-        self._results[f"review-{self.machine.phase + 1}.{number}.md"] = File(self._review.encode())
+    def _require_begun(self) -> None:
+        if not self._begun:
+            raise InputError("the relay's step has not begun yet")
 
-    def _keep(self) -> None:
-        root, record = Path(self._run.root), self.machine.record
+    def _save(self) -> None:
+        """The operator hears of a change only once it is safe."""
         try:
-            data = bundle.build(root / f"{FOLDER}-git", self._commits)
-            (root / FOLDER).mkdir(0o700)  # Never one that a child made, which could be a link.
-            tree.write(root / FOLDER, self._results | {BUNDLE: File(data)})
-        except (Refused, OSError) as error:
-            record.bundle_verified = False
-            why = (
-                error.detail
-                if isinstance(error, Refused)
-                else f"{error.filename}: {error.strerror}"
-            )
-            raise Halt(failed(None, f"the relay's result could not be kept: {why}")) from None
-        for name, file in (self._results | {BUNDLE: File(data)}).items():
-            self._written[f"{FOLDER}/{name}"] = hashlib.sha256(file.data).hexdigest()
-        self._run.plan.keep += self._written
-        record.bundle_sha256 = self._written[BUNDLE_PATH]
-
-    def _status(self) -> dict[str, Any]:
-        machine = self.machine
-        status = {"runId": self._run.receipt.run_id, "state": machine.state}
-        status |= {"phase": self._phase.name}
-        if machine.code is None:
-            return status
-        return status | {
-            "round": len(machine.rounds),
-            "verdict": machine.rounds[-1].verdict,
-            "artifact": str(self._path),
-            "artifactSha256": machine.rounds[-1].artifact_sha256,
-            "review": self._review,
-            "code": machine.code,
-        }
-
-    def _acknowledge(self, code: str) -> None:
-        try:
-            artifact = self._artifact(Code.ARTIFACT_ALTERED) if self.machine.code else {}
-            self.machine.acknowledge(code, tree.digest(artifact), now())
-        except Refused as refusal:
-            self._run.findings.halt(Fault(refusal.code, detail=refusal.detail))
-            raise InputError("the artifact changed after its review, so the run ends") from None
+            self.saver.save()
+        except Halt as halt:
+            self._run.findings.halt(halt.fault)
+            raise InputError("the checkpoint could not be saved, so the run ends") from None
         self._run.ledger.checkpoint()
