@@ -6,8 +6,6 @@ from typing import Literal, get_args
 
 from msgspec import UNSET, UnsetType
 
-from msgspec import UNSET, UnsetType
-
 from receipts.codes import Code
 from receipts.fields import Count, Name, Record, RunId, Sha256, Time
 

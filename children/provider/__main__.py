@@ -1,6 +1,7 @@
 """Serves a script on loopback: `python -m children.provider SCRIPT.json KEY_SHA256 [PORT]`.
 
 It gets only the key's digest, so that it can demand the real key without that entering the root.
+If there is a file `SCRIPT.used`, it keeps there the positions of the replies that have been given.
 """
 
 import hashlib
@@ -23,9 +24,12 @@ MAX_BODY = 64 * 1024 * 1024
 class Server(ThreadingTCPServer):
     daemon_threads = True
 
-    def __init__(self, script: Script, key_sha256: str, port: int = 0) -> None:
+    def __init__(
+        self, script: Script, key_sha256: str, port: int = 0, notes: Path | None = None
+    ) -> None:
         super().__init__(("127.0.0.1", port), Handler)
         self.script, self.key_sha256, self.lock = script, key_sha256, threading.Lock()
+        self.notes = notes
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -45,6 +49,8 @@ class Handler(BaseHTTPRequestHandler):
             body = orjson.loads(data)
             with self.server.lock:
                 move = self.server.script.answer(wire.read(body))
+                if notes := self.server.notes:
+                    notes.write_text("".join(f"{used}\n" for used in self.server.script.used))
         except Unscripted as error:
             return self._refuse(400, str(error))
         except (ValueError, LookupError, TypeError, AttributeError):
@@ -74,7 +80,10 @@ class Handler(BaseHTTPRequestHandler):
 
 
 def main(script: str, key_sha256: str, port: str = "0") -> None:
-    with Server(Script(orjson.loads(Path(script).read_bytes())), key_sha256, int(port)) as server:
+    notes = path if (path := Path(script).with_suffix(".used")).is_file() else None
+    used = map(int, notes.read_text().split() if notes else ())
+    replies = Script(orjson.loads(Path(script).read_bytes()), used)
+    with Server(replies, key_sha256, int(port), notes) as server:
         print(f"listening on {server.server_address[1]}", flush=True)
         server.serve_forever()
 

@@ -2,6 +2,7 @@
 
 import re
 import secrets
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -35,8 +36,10 @@ class Move:
 class Script:
     """The plan's replies, one for each prompt. A repeated request gets the same move."""
 
-    def __init__(self, replies: list[dict[str, Any]]) -> None:
+    def __init__(self, replies: list[dict[str, Any]], used: Iterable[int] = ()) -> None:
         self._replies = replies
+        #: The positions of the replies that have been given, in this run or one that it resumes.
+        self.used = set(used)
         self._taken: dict[str, int] = {}
 
     def answer(self, request: Request) -> Move:
@@ -57,10 +60,10 @@ class Script:
 
     def _reply_to(self, prompt: str) -> int:
         if prompt not in self._taken:
-            used = set(self._taken.values())
             for index, reply in enumerate(self._replies):
-                if index not in used and reply.get("when", "") in prompt:
+                if index not in self.used and reply.get("when", "") in prompt:
                     self._taken[prompt] = index
+                    self.used.add(index)
                     break
             else:
                 raise Unscripted("the script has no unused reply whose `when` is in this prompt")

@@ -1,9 +1,9 @@
 """Reads `run --checkpoint` and `run --resume`, which save a relay and go on with it."""
 
 import os
-from copy import deepcopy
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from pathlib import Path
 
 import msgspec
@@ -56,11 +56,15 @@ class Checkpoint:
         plans = plans or [source.plan]
         with self._named():
             if digest(jsonio.read_bytes(plans[0], MAX_BYTES)) != source.plan_sha256:
-                raise InputError(f"the plan has changed: {plans[0]} is not what the relay began with")
+                raise InputError(
+                    f"the plan has changed: {plans[0]} is not what the relay began with"
+                )
             for key, flag in _FLAGS.items():
                 value = getattr(self._flags, key)
                 if value and value != getattr(source.flags, key):
-                    raise InputError(f"the plan has changed: the relay did not begin with this {flag}")
+                    raise InputError(
+                        f"the plan has changed: the relay did not begin with this {flag}"
+                    )
         self._flags = source.flags
         return plans, Overrides(**deepcopy(msgspec.structs.asdict(source.flags)))
 

@@ -1,4 +1,4 @@
-"""`genesis-probe relay`: read a waiting review, ask about it and acknowledge it, from another terminal."""
+"""`genesis-probe relay`: read, question and acknowledge a review, from another terminal."""
 
 import argparse
 import sys
@@ -31,7 +31,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def main(arguments: argparse.Namespace) -> int:
-    given = {"code": getattr(arguments, "code", ""), "text": " ".join(getattr(arguments, "text", ()))}
+    given = {
+        "code": getattr(arguments, "code", ""),
+        "text": " ".join(getattr(arguments, "text", ())),
+    }
     message = {key: text.encode(errors="replace").decode() for key, text in given.items()}
     seconds = RUN_LIMIT if arguments.action == "ask" else None  # The answer takes a whole turn.
     try:

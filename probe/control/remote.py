@@ -67,7 +67,9 @@ def send(
         )
     try:
         with _connect(*runs.values()) as connection:
-            data = _exchange(kind, connection, orjson.dumps(dict(message)), seconds or REPLY_SECONDS)
+            data = _exchange(
+                kind, connection, orjson.dumps(dict(message)), seconds or REPLY_SECONDS
+            )
         reply: dict[str, Any] = orjson.loads(data)
     except BlockingIOError:  # Its backlog is full.
         raise InputError(f"the {kind} run does not answer; is it stopped?") from None

@@ -1,8 +1,9 @@
 """Runs a proxy for each of a plan's providers, and the scripted provider where one is asked for."""
 
 import hashlib
+import re
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -36,6 +37,9 @@ class Providers(Feature):
         self.proxies: dict[str, Proxy] = {}
         self._record = run.receipt.agents = Agents([], [])
         self._reported: set[str] = set()
+        #: Of the runs that this one resumes: each provider's counts, and its used replies.
+        self._carried: dict[str, ProviderUse] = {}
+        self._used: Mapping[str, list[int]] = {}
         # After the proxies have closed, which cuts off the answers that are still on their way,
         # and whether or not the processes can be shown to have ended.
         run.resources.callback(self._account)
@@ -58,7 +62,8 @@ class Providers(Feature):
             if not provider.secret:
                 self._run.tracked.track({f"provider.{name}": key})
             if provider.upstream is None:
-                upstream, owners = _start_script(self._run, gate, name, key.strip()), [name]
+                used = self._used.get(name, [])
+                upstream, owners = _start_script(self._run, gate, name, key.strip(), used), [name]
             else:
                 upstream, owners = provider.upstream, ports_in(provider.upstream)
             _serve(gate, self.proxies[name], upstream, owners, key)
@@ -71,11 +76,27 @@ class Providers(Feature):
         _serve(gate, proxy, origin, [child], gate.secrets[bearer])
         return proxy
 
+    def carry(self, earlier: Sequence[ProviderUse], used: Mapping[str, list[int]]) -> None:
+        """Before `open`: go on from an earlier run's counts, budgets and places in the scripts."""
+        self._carried, self._used = {use.name: use for use in earlier}, used
+        for use in earlier:
+            if use.budget and (meter := self.proxies[use.name].meter):
+                meter.carry_over(use.budget)
+        self._account()
+
+    def used_replies(self) -> dict[str, list[int]]:
+        """The positions of the replies that each scripted provider has given. Raises OSError."""
+        scripted = (name for name, provider in self._run.plan.providers.items() if provider.script)
+        return {name: _read_used(_used_path(self._run, name)) for name in scripted}
+
     def _account(self) -> None:
         """Bring the receipt's counts up to date, and end the run if a budget does not hold."""
         for use in self._record.providers:
             proxy = self.proxies[use.name]
             use.forwarded, use.refused = sum(list(proxy.forwarded.values())), proxy.refused
+            if before := self._carried.get(use.name):
+                use.forwarded += before.forwarded
+                use.refused += before.refused
             if proxy.meter:
                 use.budget = msgspec.structs.replace(proxy.meter.use)
                 self._judge(use.name, proxy.meter)
@@ -125,8 +146,19 @@ def _serve(gate: OpenGate, proxy: Proxy, upstream: str, owners: list[str], key: 
     gate.admit(proxy.socket)
 
 
-def _start_script(run: Run, gate: OpenGate, name: str, key: str) -> str:
+def _used_path(run: Run, name: str) -> Path:
+    return Path(run.root, f"script-{name}.used")
+
+
+def _read_used(path: Path) -> list[int]:
+    return sorted(map(int, re.findall(rb"\d{1,6}", path.read_bytes()))) if path.is_file() else []
+
+
+def _start_script(run: Run, gate: OpenGate, name: str, key: str, used: list[int]) -> str:
     said = bytearray()
+    if run.options.checkpoint:
+        with _used_path(run, name).open("x") as notes:
+            notes.writelines(f"{position}\n" for position in used)
     script = Path(run.root, f"script-{name}.json")
     with script.open("xb") as file:
         file.write(

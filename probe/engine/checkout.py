@@ -22,7 +22,7 @@ def ask(run: Run) -> Callable[[], None]:
     if isinstance(report := run.options.private_report, Path):
         outputs += [report, details_path(report)]
     outputs += filter(None, [run.options.footprint, run.options.patch, run.options.transcript])
-    outputs += filter(None, [run.root and Path(run.root), run.options.checkpoint])
+    outputs += filter(None, [Path(run.root) if run.root else None, run.options.checkpoint])
     task = run.waiting.loop.submit(partial(_describe, top, outputs))
 
     def note() -> None:

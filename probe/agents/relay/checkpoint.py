@@ -133,7 +133,7 @@ def _seal(content: Any) -> str:
 
 def store_rounds(work: Work) -> tuple[list[StoredRound], dict[str, bytes]]:
     """The rounds, and the objects that they name."""
-    rounds, objects = [], {}
+    rounds, objects = [], dict[str, bytes]()
     for one in work.handed:
         files = {n: StoredFile(digest(f.data), f.executable) for n, f in one.artifact.items()}
         objects |= {files[name].sha256: file.data for name, file in one.artifact.items()}

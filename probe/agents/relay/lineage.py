@@ -36,7 +36,7 @@ def inherited(receipt: Receipt) -> Iterator[tuple[Fault, str | None]]:
 def ending(receipt: Receipt, state: State) -> str | None:
     """How the relay finished; None if work is left.
 
-    Until its bundle has left the root and the later steps have run, an approved relay has work left.
+    An approved relay has work left until its bundle is out and the later steps have run.
     """
     if any(finding.code == Code.OPERATOR_ABORTED for finding in receipt.findings):
         return "it was aborted"

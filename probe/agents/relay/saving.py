@@ -86,9 +86,9 @@ class Saving(Feature, Saver):
                 path, records[agent.name] = _record_of(agent)
                 thread = Thread(agent.thread, path, checkpoint.digest(records[agent.name]))
             agents[agent.name] = SavedAgent(deepcopy(agent.record), thread)
+        state.scripts = self.use(Providers).used_replies()
         state.agents, self._records, state.begun = agents, records, True
         state.interrupted = [name for name in state.interrupted if name != self._turning]
-        state.scripts = self.use(Providers).used_replies()
         self.save()
 
     def save(self) -> None:
@@ -105,7 +105,7 @@ class Saving(Feature, Saver):
             raise blocked(f"The checkpoint could not be saved: {error.strerror}.") from None
 
     def collect(self, run: Run) -> None:
-        """The bundle goes beside the checkpoint, so that the work is not lost without --evidence."""
+        """The bundle goes beside the checkpoint, so that it is not lost without --evidence."""
         machine, path = self._relay.machine, self._folder.path
         if machine.record.bundle_verified:
             try:
@@ -143,7 +143,9 @@ class Saving(Feature, Saver):
 def _record_of(agent: Agent) -> tuple[str, bytes]:
     """The path in its home, and the content."""
     try:
-        (path,) = (t.path for t in agent.adapter.transcripts(agent.home) if t.thread == agent.thread)
+        (path,) = (
+            t.path for t in agent.adapter.transcripts(agent.home) if t.thread == agent.thread
+        )
         with tree.open_regular(path) as file:
             data = file.read(checkpoint.MAX_BYTES + 1)
     except (OSError, ValueError):

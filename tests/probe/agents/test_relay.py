@@ -8,50 +8,14 @@ import select
 import signal
 import subprocess
 
-import orjson
 import pytest
 
-from tests.probe.agents.rig import EXAMPLES, KEY, agent, put_on_path, script
+from tests.probe.agents.relay_rig import APPROVE, BLOCK, start, steer, verdicts, waiting
+from tests.probe.agents.rig import EXAMPLES, KEY, put_on_path
 from tests.support.plans import allow, step, table
 from tests.support.world import COMMAND, eventually
 
 pytestmark = [pytest.mark.slow, pytest.mark.confined]
-APPROVE, BLOCK = [{"say": "VERDICT: approve"}], [{"say": "Too short.\nVERDICT: block"}]
-
-
-def steer(world, *words):
-    process = world.spawn([COMMAND, "relay", *words, "--json"])
-    return orjson.loads(process.communicate()[0]) | {"exit": process.returncode}
-
-
-def waiting(world, process):
-    def review():
-        assert process.poll() is None, world.finish(process)
-        status = steer(world, "status")
-        return status["state"] == "waiting" and status
-
-    return eventually(review, 60)
-
-
-def start(world, producer, reviewer, *flags, rounds=3, more="", keys=None, **options):
-    phase = {"name": "only", "artifact": "a.txt", "produce": "Write.", "review": "Judge."}
-    relay = {"producer": "maker", "reviewer": "judge", "max_rounds": rounds, "phases": [phase]}
-    plan = (
-        'version = 1\nname = "t"\n'
-        + script(*producer, name="writing")
-        + script(*reviewer, name="judging")
-        + agent(world, "codex", "maker", provider="writing", **keys or {})
-        + agent(world, "codex", "judge", provider="judging")
-        + step(relay=relay)
-        + more
-    )
-    evidence = ("--evidence", world.out / "kept")
-    return world.start("run", world.write("plan.toml", plan), *evidence, *flags, **options)
-
-
-def verdicts(outcome):
-    phases = outcome.receipt["agents"]["relay"]["phases"]
-    return [[(r["verdict"], bool(r["acknowledgedAt"])) for r in p["rounds"]] for p in phases]
 
 
 def test_the_example_completes_with_one_revision(world):

@@ -143,8 +143,8 @@ def test_an_edited_record_is_inconsistent(path, value, complaint):
 
 
 COMMITS = [
-    bundle.Commit({'a "b"\\ é.md': File(b"one\r\n"), "bin/x": File(b"\0\n", True)}, "first", 1),
-    bundle.Commit({"bin/x": File(b"")}, "second", 2),
+    bundle.Commit({'a "b"\\ é.md': File(b"one\r\n"), "bin/x": File(b"\0\n", True)}, "first"),
+    bundle.Commit({"bin/x": File(b"")}, "second"),
 ]
 
 
