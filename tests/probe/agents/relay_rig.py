@@ -20,7 +20,7 @@ def steer(world, *words):
 
 def waiting(world, process):
     def review():
-        assert process.poll() is None, world.finish(process)
+        assert process.poll() is None, str(world.finish(process))
         status = steer(world, "status")
         return status["state"] == "waiting" and status
 

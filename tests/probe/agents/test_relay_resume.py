@@ -38,7 +38,7 @@ def held(world, name, spoil="true"):
 
 def stall(world, process):
     def stalled():
-        assert process.poll() is None, world.finish(process)
+        assert process.poll() is None, str(world.finish(process))
         return list(world.tmp.glob("gp-*/work/stalled"))
 
     eventually(stalled, 90)
