@@ -106,7 +106,9 @@ def arguments(setup: Setup, thread: str | None) -> list[str]:
         "--skip-git-repo-check",
         "--dangerously-bypass-hook-trust",
     ]
-    return ["exec", *flags, *(["resume", thread] if thread else []), "-"]
+    # A thread goes back to the folder in its record, which a resumed relay no longer has.
+    resume = ["--cd", str(setup.cwd), "resume", thread] if thread else []
+    return ["exec", *flags, *resume, "-"]
 
 
 def file_use(tool: str, arguments: Any) -> FileUse | None:
