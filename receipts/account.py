@@ -138,6 +138,11 @@ def _open_about_agents(agents: Agents) -> Iterator[str]:
             yield f"The tool calls of {agent.name} were counted, not restricted{but}"
         if unknown := [entry.row for entry in agent.audit if entry.verdict == "unknown"]:
             yield f"The audit of {agent.name} could not settle {_names(unknown)}"
+    if resumed := agents.relay and agents.relay.resumed:
+        yield (
+            f"It resumed run {resumed.run_id[:10]}, and took that run's receipt and checkpoint on "
+            "trust; what came after the last whole turn there was erased, perhaps unchecked"
+        )
 
 
 def _names(names: Iterable[str]) -> str:

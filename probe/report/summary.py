@@ -99,6 +99,7 @@ def _finding(finding: Finding) -> str:
         f"place: {finding.place}" if finding.place else "",
         f"exit status {finding.exit_code}" if finding.exit_code is not None else "",
         "timed out" if finding.timed_out else "",
+        "in an earlier run" if finding.earlier else "",
         f"{finding.count} times" if finding.count > 1 else "",
     ]
     return f"{finding.code} {', '.join(filter(None, parts))}".rstrip()

@@ -58,6 +58,8 @@ def _unmet(receipt: Receipt, demands: Demands, now: datetime) -> Iterator[str]:
             yield f"commit: the run was on {receipt.versions.commit or 'no commit'}"
         elif not receipt.versions.clean:
             yield "commit: the checkout was not clean, so the commit is not what ran"
+        elif receipt.agents and receipt.agents.relay and receipt.agents.relay.resumed:
+            yield "commit: the run resumed another, which may have been on another commit"
     if demands.plan_sha256 not in (None, receipt.plan.sha256):
         yield f"plan: the run's plan has SHA-256 {receipt.plan.sha256}"
     if demands.plan_sha256 is not None:

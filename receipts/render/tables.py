@@ -63,7 +63,9 @@ def _findings(title: str, findings: list[Finding], note: str = "") -> Table:
         known = {"step": found.step, "role": found.role, "place": found.place}
         parts = [f"{name} {value}" for name, value in known.items() if value]
         parts += [] if found.exit_code is None else [f"exit code {found.exit_code}"]
-        detail = ", ".join(parts + ["timed out"] * found.timed_out)
+        detail = ", ".join(
+            parts + ["timed out"] * found.timed_out + ["earlier run"] * found.earlier
+        )
         rows.append((found.code, found.phase, found.child or "", detail, str(found.count)))
     return Table(title, ("Code", "Phase", "Child", "Detail", "Count"), rows, note)
 
@@ -217,6 +219,16 @@ def _agents(agents: Agents) -> Iterator[Table]:
             ("bundle", relay.bundle_sha256 or "none"),
             ("bundle verified", flag(relay.bundle_verified)),
         ]
+        rows += [("questions", str(relay.questions))] if relay.questions else []
+        rows += [("directions", str(relay.directions))] if relay.directions else []
+        if resumed := relay.resumed:
+            rows += [
+                ("resumed run", resumed.run_id),
+                ("its receipt", resumed.receipt_sha256),
+                ("it ended by", resumed.ended_by or "nothing"),
+                ("rounds taken over", str(resumed.rounds)),
+                ("interrupted turns", ", ".join(resumed.interrupted) or "none"),
+            ]
         yield Table("Relay", ("Item", "Value"), rows)
         rows = [
             (phase.name, str(n), one.verdict, one.artifact_sha256[:12], one.review_sha256[:12])

@@ -31,6 +31,11 @@ def inherited(receipt: Receipt) -> Iterator[tuple[Fault, str | None]]:
             detail = "in an earlier run of this relay"
             more = fault._replace(times=found.count, earlier=True, advice=advice, detail=detail)
             yield more, found.step
+    # Such files outlive a run, and only a run that no signal ends searches them.
+    signalled = any(found.code == Code.PROBE_INTERRUPTED for found in receipt.findings)
+    if signalled and any(one.used and one.kind == "write" for one in receipt.allowances):
+        detail = "what an interrupted run wrote under a `write` allowance was not searched"
+        yield Fault(Code.SECRET_SCAN_INCOMPLETE, place="file", earlier=True, detail=detail), None
 
 
 def ending(receipt: Receipt, state: State) -> str | None:

@@ -41,6 +41,8 @@ def inherit(run: Run, relay: Relaying, providers: Providers, earlier: Earlier) -
         saved = state.agents[agent.name].record
         for key in ("tool_calls", "audit", "version", "turns", "thread_verified"):
             setattr(agent.record, key, deepcopy(getattr(saved, key)))
+        if saved.turns:  # Each was at level confined, and this run may need no other.
+            next(c for c in run.receipt.children if c.name == agent.name).evidence = "observed"
 
 
 def restore(run: Run, gate: OpenGate, relay: Relaying, earlier: Earlier) -> dict[str, list[str]]:
