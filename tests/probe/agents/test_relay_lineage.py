@@ -1,5 +1,6 @@
 """Which findings outlast their run, when a relay has finished, and what its receipt then says."""
 
+from copy import deepcopy
 from datetime import UTC, datetime
 
 import msgspec
@@ -90,7 +91,7 @@ def test_a_resumed_receipt_says_what_it_took_on_trust_and_vouches_for_no_commit(
         return isolation.decide(s.examine(content), demands, None, datetime.now(UTC))
 
     whole = s.changed(s.relay(), {"versions.commit": "a" * 40, "versions.clean": True})
-    resumed = s.changed(whole, {"agents.relay.resumed": RESUMED})
+    resumed = s.changed(deepcopy(whole), {"agents.relay.resumed": RESUMED})
     assert (decide(whole).unmet, len(decide(resumed).unmet)) == ([], 1)
     assert "resumed run 1111111111" in " ".join(account.not_checked(s.examine(resumed).receipt))
 
