@@ -51,12 +51,12 @@ def restore(run: Run, gate: OpenGate, relay: Relaying, earlier: Earlier) -> dict
     for agent in relay.agents:
         if thread := earlier.state.agents[agent.name].thread:
             _restore_thread(gate, agent, thread, earlier.records[agent.name])
-            notices[agent.name] = [wording.moved(agent.setup(gate).cwd)]
+            notices[agent.name] = [wording.moved(agent.cwd)]
         elif agent.name in earlier.state.interrupted:
             what = f"the first turn of {agent.name} was interrupted"
             run.console.say(f"genesis-probe: {what}, so its thread begins again.")
     for name, artifact in relay.work.latest(relay.plan):
-        _restore_artifact(run, relay.path_of(name), artifact)
+        _restore_artifact(run, relay.producer.cwd / name, artifact)
     return notices
 
 

@@ -17,7 +17,7 @@ from probe.agents.relay.steering import Steering
 from probe.agents.relay.work import Direction, Exchange, Handed, Work
 from probe.agents.threads import Refused
 from probe.agents.tree import Tree
-from probe.plan.agent_keys import Relay, RelayPhase
+from probe.plan.agent_keys import Relay, RelayPhase, ToolRules
 from probe.runtime.faults import Fault, Halt, blocked, out_of_time
 from probe.runtime.open_gate import OpenGate
 from probe.runtime.run import Run
@@ -27,6 +27,8 @@ from receipts.fields import now
 
 #: The most questions about one review, and the most directions for one phase.
 MAX_TEXTS = 50
+#: All that a reviewer may use for an answer, so that a question changes nothing.
+_READING = ToolRules(allow=["Read", "Grep", "Glob"])
 
 
 class Saver:
@@ -78,11 +80,6 @@ class Relaying:
         if commits := self.work.commits(self.plan, machine.record):
             self.result.write(commits, self.work.texts(machine.record))
 
-    def path_of(self, artifact: str) -> Path:
-        """As the agents see it."""
-        cwd = self.producer.cwd
-        return Path(self._run.processes.sight.resolve(cwd) or cwd, artifact)
-
     def status(self) -> dict[str, Any]:
         machine = self.machine
         status: dict[str, Any] = {"runId": self._run.receipt.run_id, "phase": self._phase.name}
@@ -133,7 +130,7 @@ class Relaying:
 
     @property
     def _path(self) -> Path:
-        return self.path_of(self._phase.artifact)
+        return self.producer.cwd / self._phase.artifact
 
     def _produce(self, gate: OpenGate, seconds: float | None) -> None:
         machine, work = self.machine, self.work
@@ -159,21 +156,27 @@ class Relaying:
             raise Halt(late._replace(advice="Nobody gave the code. Raise or leave out --timeout."))
 
     def _consult(self, gate: OpenGate, seconds: float | None, question: str) -> str:
-        with self._turn(gate, self._reviewer, wording.question(question), seconds) as reply:
+        prompt = wording.question(question)
+        with self._turn(gate, self._reviewer, prompt, seconds, _READING) as reply:
             self.machine.answered(tree.digest(self._artifact(Code.ARTIFACT_ALTERED)))
             self.work.handed[-1].exchanges.append(Exchange(question, reply))
         return reply
 
     @contextmanager
     def _turn(
-        self, gate: OpenGate, agent: Agent, prompt: str, seconds: float | None
+        self,
+        gate: OpenGate,
+        agent: Agent,
+        prompt: str,
+        seconds: float | None,
+        tools: ToolRules | None = None,
     ) -> Iterator[str]:
         """Take a turn and give its reply. The body judges that, and then the turn is saved."""
         run = self._run
         run.waiting.check()
         prompt = "\n\n".join([*self.saver.begin_turn(agent), prompt])
         try:
-            reply = turn.take(run, gate, agent, self.agents, prompt, seconds).reply
+            reply = turn.take(run, gate, agent, self.agents, prompt, seconds, tools).reply
             if run.ledger.has_failed:  # Nobody is asked to go on with a run that has failed.
                 raise Halt
             yield run.tracked.finder.mask(reply)
