@@ -3,6 +3,7 @@
 The options of an overlay follow the kernel's Documentation/filesystems/overlayfs.rst.
 """
 
+import ctypes
 import os
 import re
 import struct
@@ -14,6 +15,7 @@ from probe.kernel.syscalls import AT_FDCWD
 CLONE_NEWNS, CLONE_NEWUSER = 0x20000, 0x10000000
 MS_BIND, MS_REC, MS_PRIVATE, MNT_DETACH = 0x1000, 0x4000, 0x40000, 2
 AT_RECURSIVE, MOUNT_ATTR_RDONLY = 0x8000, 1
+OVERLAYFS_SUPER_MAGIC = 0x794C7630
 
 
 def enter_namespace() -> None:
@@ -59,6 +61,13 @@ def bind(source: int, target: str, read_only: bool) -> None:
 def detach(target: str) -> None:
     """Remove the mount at `target`, and those below it."""
     call("umount2", os.fsencode(target), MNT_DETACH)
+
+
+def is_overlay(descriptor: int) -> bool:
+    """Whether an open file lies on an overlay, after statfs(2)."""
+    answer = ctypes.create_string_buffer(256)
+    call("fstatfs", descriptor, answer)
+    return bool(struct.unpack_from("l", answer)[0] == OVERLAYFS_SUPER_MAGIC)
 
 
 def points() -> list[str]:

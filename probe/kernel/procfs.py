@@ -1,6 +1,7 @@
 """Reads what /proc says about a process, after proc(5)."""
 
 import os
+from contextlib import suppress
 
 
 def stat_fields(pid: int) -> list[bytes]:
@@ -27,6 +28,16 @@ def field(path: str, name: str) -> list[str]:
     """The words of one `Name: ...` line in a file such as `status`; none if it has no such line."""
     with open(path, errors="replace") as lines:
         return next((line.split()[1:] for line in lines if line.startswith(f"{name}:")), [])
+
+
+def removed_but_mapped() -> set[bytes]:
+    """The last name of each removed file that a readable process still has in its memory."""
+    names = set()
+    for pid in pids():
+        with suppress(OSError), open(f"/proc/{pid}/maps", "rb") as maps:
+            rows = maps.read().split(b" (deleted)\n")[:-1]
+            names |= {row.rpartition(b"/")[2].replace(b"\\012", b"\n") for row in rows}
+    return names
 
 
 def shares_namespace(pid: int, kind: str) -> bool:

@@ -2,6 +2,9 @@
 
 A file is searched just before a call removes, replaces or shortens it. One that loses its name
 while a process still has it open is held, and searched again once it is closed.
+
+On an overlay, a lease does not show that a file is mapped. So every removed file is held there,
+until one look at all mappings has settled a batch of them.
 """
 
 import errno
@@ -15,7 +18,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from probe.containment import fits, within
-from probe.kernel import memory, procfs
+from probe.kernel import memory, mounts, procfs
 from probe.observe.call import Call, ObservedJob
 from probe.rules.verdict import Verdict
 from probe.secrets.files import scan_file
@@ -27,6 +30,8 @@ MAX_BYTES = 64 * 1024 * 1024
 UNPACKING_SECONDS = 5.0
 #: Nameless files that are held at one time.
 MAX_HELD = 256
+#: A batch of files on an overlay ends at this many, or with one of this size.
+BATCH_FILES, BATCH_BYTES = 32, 1024 * 1024
 #: The longest argument, after execve(2).
 MAX_ARG_STRLEN = 128 * 1024
 
@@ -53,6 +58,9 @@ class Leaks:
         self._secrets: dict[str, str] = {}
         self._finder: Finder | None = None
         self._held: dict[tuple[int, int], _File] = {}
+        #: The held files that lie on an overlay, and how many came since the last look.
+        self._overlaid: set[tuple[int, int]] = set()
+        self._batch = 0
 
     def track(self, name: str, value: str) -> None:
         self._secrets[name] = value
@@ -84,7 +92,7 @@ class Leaks:
             os.close(file.descriptor)
             return
         self._search(file, start)
-        if _is_open_elsewhere(file.descriptor):
+        if mounts.is_overlay(file.descriptor) or _is_open_elsewhere(file.descriptor):
             self._hold(file._replace(start=start, earlier=_bytes_before(file.descriptor, start)))
         else:
             os.close(file.descriptor)
@@ -100,11 +108,15 @@ class Leaks:
         file = self._held.get((status.st_dev, status.st_ino))
         return (file.path, file.own_part()) if file else None
 
-    def release(self, everything: bool = False) -> None:
-        """Search and let go the held files that no process has open any more."""
+    def release(self, everything: bool = False, overlaid: bool = True) -> None:
+        """Search and let go the held files that no process uses any more, `overlaid` ones too."""
+        mapped = procfs.removed_but_mapped() if overlaid and self._overlaid else set()
+        self._batch = 0 if overlaid else self._batch
         for key, file in list(self._held.items()):
-            if everything or not _is_open_elsewhere(file.descriptor):
+            waits = key in self._overlaid and (not overlaid or _last_name(file) in mapped)
+            if everything or not (waits or _is_open_elsewhere(file.descriptor)):
                 del self._held[key]
+                self._overlaid.discard(key)
                 if os.fstat(file.descriptor).st_nlink == 0:
                     self._search(file, file.own_part())
                 os.close(file.descriptor)
@@ -125,12 +137,15 @@ class Leaks:
         return _File(descriptor, path, call.job, call.program())
 
     def _hold(self, file: _File) -> None:
-        self.release()
+        self.release(overlaid=self._batch >= BATCH_FILES or len(self._held) >= MAX_HELD)
         status = os.fstat(file.descriptor)
         if (status.st_dev, status.st_ino) in self._held:
             os.close(file.descriptor)
         elif len(self._held) < MAX_HELD:
             self._held[status.st_dev, status.st_ino] = file
+            if mounts.is_overlay(file.descriptor):
+                self._overlaid.add((status.st_dev, status.st_ino))
+                self._batch += BATCH_FILES if status.st_size > BATCH_BYTES else 1
         else:
             self._give_up(file, f"more than {MAX_HELD} nameless files were open at once")
             os.close(file.descriptor)
@@ -164,6 +179,12 @@ class Leaks:
     def _shown(self, file: _File) -> str:
         inside = within(file.path, self._root)
         return file.path.removeprefix(f"{self._root}/") if inside else file.path
+
+
+def _last_name(file: _File) -> bytes:
+    """Its device and inode read differently in /proc/N/maps from one kernel to the next."""
+    path = os.readlink(b"/proc/self/fd/%d" % file.descriptor)
+    return os.path.basename(path.removesuffix(b" (deleted)"))
 
 
 def _bytes_before(descriptor: int, offset: int) -> bytes:

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from tests.probe.observe.rig import error_of, failing, libc, unreadable
+from tests.support import container
 
 pytestmark = pytest.mark.confined
 
@@ -112,3 +113,21 @@ def test_a_command_line_that_cannot_be_read_is_said_not_to_be_searched(rig, monk
     rig.confine(TOKEN)
     unreadable(monkeypatch)
     assert rig.run(lambda: os.execv("/bin/true", ["true"])) == INCOMPLETE
+
+
+@pytest.mark.namespace
+def test_on_an_overlay_a_mapped_file_is_held_while_many_others_come_and_go(rig):
+    def work():
+        os.ftruncate(descriptor := os.open("a", os.O_CREAT | os.O_RDWR), 99)
+        libc.mmap.restype = ctypes.c_void_p
+        address = libc.mmap(None, 99, mmap.PROT_WRITE, mmap.MAP_SHARED, descriptor, 0)
+        os.close(descriptor)
+        os.unlink("a")
+        for _ in range(300):
+            os.mknod("b")
+            os.unlink("b")
+        ctypes.memmove(address, TOKEN.encode(), len(TOKEN))
+
+    with container.overlaid(rig.root / "work"):
+        rig.confine(TOKEN)
+        assert rig.run(work) == TRANSIENT
