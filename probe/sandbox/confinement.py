@@ -37,6 +37,8 @@ class Confinement:
         keeper, rules = os.getpid(), self._rules
         # Landlock's signal scope covers these too, on kernels that have it.
         unsignallable = [sign * pid for pid in (*self._trusted, keeper) for sign in (1, -1)]
+        # In a container the runner may be process 1, and -1 means everyone, which gets a warning.
+        unsignallable = [pid for pid in unsignallable if pid != -1]
         new_pids = range(keeper + 1, min((p for p in self._older if p > keeper), default=PID_LIMIT))
         new_pids = range(0) if rules.audits else new_pids
         trap_reads = bool(rules.protected or rules.hidden or rules.linked)

@@ -1,12 +1,15 @@
-"""No test here sends a signal: the calls are only judged."""
+"""Signals are judged by whom they would reach. None is aimed beyond the test's own processes."""
 
+import errno
 import os
+import signal
 from unittest.mock import Mock
 
 import pytest
 
 from probe.kernel.syscalls import CALLS
-from probe.rules.verdict import PROCEED
+from probe.rules.verdict import PROCEED, Verdict
+from tests.probe.observe.rig import error_of
 
 pytestmark = pytest.mark.confined
 
@@ -23,9 +26,26 @@ def test_a_signal_for_everyone_is_denied():
     assert verdict.error and verdict.code == "OUTSIDE_SIGNAL" and "every process" in verdict.detail
 
 
-def test_a_signal_for_a_descendant_is_free(world):
-    child = world.spawn(["cat"], stdin=-1)
-    with open(os.pidfd_open(child.pid)) as handle:
-        assert judged("kill", child.pid) == judged("pidfd_send_signal", handle.fileno()) == PROCEED
-        child.communicate()
+def test_a_signal_for_a_jobs_process_is_free_and_one_for_its_keeper_is_not(world):
+    keeper = world.spawn(["sh", "-c", "sh -c 'echo $$; exec cat'; true"], stdin=-1)
+    pid = int(keeper.stdout.readline())
+    assert judged("kill", keeper.pid) == Verdict(errno.EPERM)
+    with open(os.pidfd_open(pid)) as handle:
+        assert judged("kill", pid) == judged("pidfd_send_signal", handle.fileno()) == PROCEED
+        keeper.communicate()
         assert judged("pidfd_send_signal", handle.fileno()) == PROCEED
+
+
+@pytest.mark.parametrize("how", ["kill", "pidfd", "folder"])
+def test_without_a_signal_scope_a_job_cannot_end_its_keeper(rig, how):
+    def end(pid):
+        if how == "kill":
+            return os.kill(pid, signal.SIGKILL)
+        handle = os.pidfd_open(pid) if how == "pidfd" else os.open(f"/proc/{pid}", os.O_RDONLY)
+        return signal.pidfd_send_signal(handle, signal.SIGKILL)
+
+    def call():
+        assert error_of(end, os.getppid()) == errno.EPERM
+
+    rig.confine(without=["signal_scope"])
+    assert rig.run(call) == []
