@@ -92,8 +92,7 @@ class Wire:
         with suppress(BlockingIOError, ConnectionAbortedError):
             while True:
                 peer, _ = self._door.accept()
-                pid = _peer_pid(peer)
-                ours = pid == self._process.pid or processes.descends(pid, self._process.keeper)
+                ours = self._is_the_childs(_peer_pid(peer))
                 if ours is False:
                     peer.close()
                     continue
@@ -102,6 +101,11 @@ class Wire:
                 peer.setblocking(False)
                 self._unread[peer] = b""
                 self._loop.watch(peer, partial(self._read, peer))
+
+    def _is_the_childs(self, pid: int | None) -> bool | None:
+        if pid is None:
+            return None
+        return pid == self._process.pid or processes.descends(pid, self._process.keeper)
 
     def _read(self, peer: socket.socket) -> bool:
         try:
@@ -164,11 +168,14 @@ class Wire:
         self._findings.halt(Fault(rejection.code, self._name, rejection.role, detail=rejection.why))
 
 
-def _peer_pid(peer: socket.socket) -> int:
+def _peer_pid(peer: socket.socket) -> int | None:
+    """None if the system does not tell, as macOS does not once the peer has closed."""
     if sys.platform == "linux":
         credentials = peer.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
         return int(struct.unpack_from("i", credentials)[0])
-    return peer.getsockopt(SOL_LOCAL, LOCAL_PEERPID)
+    with suppress(OSError):
+        return peer.getsockopt(SOL_LOCAL, LOCAL_PEERPID)
+    return None
 
 
 def _resolve(root: str, path: str) -> gate.Resolved:

@@ -3,6 +3,7 @@
 import os
 import selectors
 import signal
+import sys
 import threading
 import time
 from collections import deque
@@ -49,8 +50,10 @@ class Loop:
         #: How often this process has been continued since `discount_stops`.
         self.continued = 0
         self._discounting, self._awake_at, self._stopped_for = False, 0.0, 0.0
-        # epoll refuses regular files and /dev/null, either of which stdin may be.
-        self._selector = selectors.PollSelector()
+        # epoll refuses regular files and /dev/null, either of which stdin may be, and the poll of
+        # macOS refuses terminals.
+        polls = sys.platform != "darwin"
+        self._selector = selectors.PollSelector() if polls else selectors.SelectSelector()
         self._posted: deque[Callable[[], object]] = deque()
         self._alarm, self._bell = os.pipe()
         os.set_blocking(self._bell, False)
