@@ -37,6 +37,8 @@ class Files:
         """`contents` is told of each call that will run, if secrets are tracked."""
         self.shm = PrivateShm(rules.root)
         self.stand_ins: StandIns = {}
+        #: The real files that jobs have inherited, and whose names a view has covered.
+        self.covered: set[tuple[int, int]] = set()
         self._rules = rules
         self._contents = contents
         self._journal, self._changes = journal, Changes(rules, journal)
@@ -96,7 +98,7 @@ class Files:
             return refusal
         verdict = self._change(call, "content", futile, target, creates=bool(flags & os.O_CREAT))
         if paths.truncates_unchecked(flags):
-            verdict = paths.judge_truncation(self._rules, verdict, target)
+            verdict = paths.judge_truncation(self._rules_for(target), verdict, target)
         if self._contents and _runs(verdict):
             if opened := self._contents.opening(call, target, flags, mode):
                 call.note(verdict)
@@ -156,7 +158,7 @@ class Files:
         if call.syscall.family == "metadata":
             return self._change(call, "metadata", paths.futile_change(target), target)
         verdict = self._change(call, "content", paths.futile_change(target), target)
-        verdict = paths.judge_truncation(self._rules, verdict, target)
+        verdict = paths.judge_truncation(self._rules_for(target), verdict, target)
         if self._contents and _runs(verdict):
             self._contents.truncating(call, target)
         return verdict
@@ -214,6 +216,9 @@ class Files:
             make_movable(self._rules, first.path)
         return verdict
 
+    def _rules_for(self, target: Target) -> PathRules:
+        return self._rules._replace(areas=()) if target.identity in self.covered else self._rules
+
     def _protected_in(self, folder: Target) -> list[Target]:
         """What would move with a folder of a workspace, although it must stay as it is."""
         real = self._rules.real_of(folder.path)
@@ -232,7 +237,9 @@ class Files:
     ) -> Verdict:
         """Judge a change to `targets`. With `creates`, the call would make the last one."""
         command_line = call.command_line()
-        verdicts = [paths.judge_change(self._rules, t, change, command_line) for t in targets]
+        verdicts = [
+            paths.judge_change(self._rules_for(t), t, change, command_line) for t in targets
+        ]
         verdict = _gravest(verdicts)
         if (error := doomed.error_of(self._rules, verdict, change, targets)) is not None:
             return Verdict(futile or error, allowance=self._rules.doomed)

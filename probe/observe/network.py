@@ -8,17 +8,16 @@ from probe.containment import within
 from probe.kernel import sockets, spans
 from probe.observe import addresses, sockaddr, wildcards
 from probe.observe.addresses import DNS_PORT, UNHELD
+from probe.observe.bindings import UNBOUND, Bindings, real_address
 from probe.observe.call import Call
 from probe.observe.datagrams import Datagrams
 from probe.observe.detours import Detours
 from probe.observe.paths import Target
 from probe.observe.sockaddr import Socket, socket_of
-from probe.rules.addresses import Address, Holder, Permit, holder_of, is_local
+from probe.rules.addresses import Address, Holder, Permit, holder_of, is_local, parse_ip
 from probe.rules.verdict import PROCEED, Verdict
 from receipts.codes import Code
 
-#: Without a bind, `listen` picks a port on every interface.
-_UNBOUND = Address("ip", "0.0.0.0")
 #: No client picks a port below this one.
 FIRST_UNPRIVILEGED_PORT = 1024
 
@@ -35,6 +34,7 @@ class Network:
         self.own: set[int] = set()
         self.listening: set[int] = set()
         self.datagrams = Datagrams(self.own)
+        self.bindings = Bindings()
         #: None until the gate opens.
         self.detours: Detours | None = None
         self._root = root
@@ -67,6 +67,10 @@ class Network:
             if verdict.error is None and verdict.code is None and not _taken(call, address):
                 self._own_names.add(address.host)
             return verdict
+        on_loopback = address.family == "ip" and parse_ip(address.host).is_loopback
+        blind = on_loopback and not handle.datagram and not real_address(call, handle)
+        if blind and (error := self.bindings.foresee(call, handle, address)):
+            return Verdict(error)
         # We do not learn whether a bind succeeded, so a wider one is never forgotten.
         earlier = self._bound.get(handle.inode)
         if earlier is None or addresses.judge_listen(earlier, True, (), owner) == PROCEED:
@@ -87,16 +91,13 @@ class Network:
 
     def _listen(self, call: Call) -> Verdict:
         handle = socket_of(call)
-        if handle.protocol.startswith("UNIX"):
-            address = Address("unix", "a Unix socket")
-        elif handle.protocol.startswith("TCP") and (bound := sockets.tcp_bound(call.thread)):
-            # The bind that we saw may have failed.
-            own = (Address("ip", b.host, b.port) for b in bound if b.inode == handle.inode)
-            address = next(own, _UNBOUND)
-        else:
-            address = self._bound.get(handle.inode, _UNBOUND)
-        verdict = self._judge_listen(call, address)
+        unix = handle.protocol.startswith("UNIX")
+        known = Address("unix", "a Unix socket") if unix else real_address(call, handle)
+        verdict = self._judge_listen(call, known or self._bound.get(handle.inode, UNBOUND))
         if verdict.error is None:
+            if not known and not handle.datagram and handle.inode not in self.listening:
+                rules = (self.gate_open, self.permits, call.job.owner)
+                self.bindings.expect(call, handle, lambda at: addresses.judge_listen(at, *rules))
             self.own.add(handle.inode)
             self.listening.add(handle.inode)
         return verdict
@@ -124,7 +125,7 @@ class Network:
         goes_remote = verdict.error is None and not is_local(address)
         self.datagrams.used_as_client(call, handle, goes_remote)
         # A replacement would lose a port that the program has chosen.
-        if verdict == UNHELD and not self._bound.get(handle.inode, _UNBOUND).port:
+        if verdict == UNHELD and not self._bound.get(handle.inode, UNBOUND).port:
             return self.datagrams.divert(call, handle, address)
         return verdict
 

@@ -35,6 +35,8 @@ class Target(NamedTuple):
     state: State
     #: For `unreachable`, the errno that the kernel would give.
     error: int = errno.ENOENT
+    #: The device and inode of a file that was reached through a descriptor.
+    identity: tuple[int, int] | None = None
 
 
 def is_protected(rules: PathRules, path: str) -> bool:

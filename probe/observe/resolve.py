@@ -58,7 +58,7 @@ def behind(magic_link: str) -> Target:
     path, status = os.readlink(magic_link), os.stat(magic_link)
     if not path.startswith("/") or status.st_nlink == 0:
         return Target(path, "anonymous")
-    return Target(path, _state(status.st_mode))
+    return Target(path, _state(status.st_mode), identity=(status.st_dev, status.st_ino))
 
 
 def with_emptiness(target: Target) -> Target:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 
 from probe.kernel.offer import Terms
 from probe.kernel.seccomp import Listener
+from probe.observe import bindings
 from probe.observe.call import ObservedJob
 from probe.observe.detours import Detours
 from probe.observe.observer import Observer
@@ -11,6 +12,7 @@ from probe.rules.addresses import Permit
 from probe.rules.paths import PathRules
 from probe.rules.traffic import Link
 from probe.rules.verdict import Totals, Traces, Verdict
+from probe.sandbox import inherited
 from probe.sandbox.confinement import Confinement
 
 
@@ -78,6 +80,12 @@ class Sandbox:
     def replace_terminals(self, stand_ins: Mapping[str, str | None]) -> None:
         self._observer.files.stand_ins.update(stand_ins)
 
+    def pass_on(self, descriptors: dict[int, int]) -> dict[int, int]:
+        """The descriptors that a job gets in place of these, which it takes over."""
+        if not self._rules.workspace:
+            return descriptors
+        return inherited.through_views(descriptors, self._observer.files.covered)
+
     @property
     def listening(self) -> set[int]:
         """The inodes of the sockets on which the run has listened."""
@@ -87,11 +95,20 @@ class Sandbox:
         """Record the verdicts that had to wait, and return when the next is due, if any is."""
         if ended_job is not None and (detours := self._observer.network.detours):
             detours.flush(lambda job: job == ended_job)
-        datagrams = self._observer.network.datagrams
-        if not datagrams.undecided:
+        datagrams, listens = self._observer.network.datagrams, self._observer.network.bindings
+        if not datagrams.undecided and not listens.awaited:
             return None
         datagrams.decide(ended_job)
-        return datagrams.deadline
+        listens.decide(ended_job)
+        return min(filter(None, (datagrams.deadline, listens.deadline)), default=None)
+
+    @property
+    def settled(self) -> float:
+        """When every verdict that is waiting now will have been recorded."""
+        network = self._observer.network
+        deadlines = [each.deadline for each in network.datagrams.undecided.values()]
+        deadlines += [each.deadline for each in network.bindings.awaited.values()]
+        return max(deadlines, default=0) + bindings.INTERVAL
 
     def flush(self) -> None:
         """Report the forbidden changes, and search the nameless files that have been closed."""

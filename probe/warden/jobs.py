@@ -1,5 +1,6 @@
 """Runs the warden's event loop, which hears its jobs' keepers and serves their trapped calls."""
 
+import errno
 import os
 import select
 import socket
@@ -27,6 +28,8 @@ class Job:
         self.pid: int | None = None
         self.code: int | None = None
         self.error = 0
+        #: The errno with which its keeper gave up, if it did.
+        self.failure = 0
         self.exited_at: float | None = None
         self.empty = False
         self.stopped = False
@@ -83,8 +86,8 @@ class Jobs:
 
     def flush(self) -> None:
         """Tell all that has been seen so far."""
-        if due := self._decide():
-            self.pump(lambda: not self._decide(), max(0, due - time.monotonic()))
+        if self.sandbox and self._decide():
+            self.pump(lambda: not self._decide(), max(0, self.sandbox.settled - time.monotonic()))
         if self.sandbox:
             self.sandbox.flush()
         self.sightings.flush()
@@ -95,7 +98,9 @@ class Jobs:
             self.tell(self.sandbox.conclude(self.sightings.harmless))
 
     def _hear(self, job: Job, status: socket.socket) -> None:
-        data, descriptors, _, _ = socket.recv_fds(status, 4096, 1)
+        data, descriptors, flags, _ = socket.recv_fds(status, 4096, 1)
+        if flags & socket.MSG_CTRUNC:  # The job's listener did not fit.
+            raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
         for descriptor in descriptors:
             self._observe(job, descriptor)
         for word, number in map(str.split, data.decode().splitlines()):
@@ -105,6 +110,8 @@ class Jobs:
                 self.tell(Started(job.number, job.pid))
             elif word == "error":
                 job.error = int(number)
+            elif word == "failed":
+                job.failure = int(number)
             elif word == "exit":
                 job.code, job.exited_at = int(number), time.monotonic()
                 self._decide(job.number)  # The cause must come before the failure.
@@ -117,8 +124,10 @@ class Jobs:
             status.close()
             with suppress(ChildProcessError):
                 os.waitpid(job.keeper, 0)
+            if job.failure in (errno.EMFILE, errno.ETOOMANYREFS):
+                raise OSError(job.failure, os.strerror(job.failure))
             if not job.empty:
-                self.sightings.lose_keeper(job.number)
+                self.sightings.lose_keeper(job.number, job.failure)
                 job.empty, job.exited_at = True, time.monotonic()
 
     def _observe(self, job: Job, descriptor: int) -> None:

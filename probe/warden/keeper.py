@@ -1,7 +1,8 @@
 """Starts a job. Its keeper adopts every orphan, so each process can be traced to its job.
 
 The keeper writes lines of a word and a number to the warden: `listener`, `pid`, `exit`, and
-`empty` once it has no descendant left. The job's own process adds `error` if it cannot start.
+`empty` once it has no descendant left, or `failed` with an errno. The job's own process adds
+`error` if it cannot start.
 """
 
 import errno
@@ -9,6 +10,7 @@ import fcntl
 import os
 import signal
 import socket
+import sys
 import termios
 from collections.abc import Callable, Collection
 from contextlib import suppress
@@ -22,6 +24,8 @@ if TYPE_CHECKING:
     from probe.sandbox.confinement import Confinement
 
 _CATCHABLE = signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}
+#: Without close_range(2), each number below the bound is closed in turn.
+_COUNTABLE = 2**20
 
 
 class Streams(NamedTuple):
@@ -47,6 +51,8 @@ def start(
             ruleset = [confinement.ruleset.descriptor] if confinement else []
             close_all_but([theirs.fileno(), *streams.by_number.values(), *ruleset])
             _keep(body, streams, confinement, theirs)
+        except OSError as error:
+            _say(theirs, "failed", error.errno or errno.EINVAL)
         finally:
             os._exit(0)
 
@@ -66,10 +72,17 @@ def execute(request: Spawn, root: str) -> int:
 
 def close_all_but(kept: Collection[int]) -> None:
     low = 3
-    for high in (*sorted(fd for fd in set(kept) if fd > 2), os.sysconf("SC_OPEN_MAX")):
+    for high in (*sorted(fd for fd in set(kept) if fd > 2), _descriptor_bound()):
         if low < high:
             os.closerange(low, high)
         low = high + 1
+
+
+def _descriptor_bound() -> int:
+    """A number above every open descriptor's. `ulimit -n` may be unlimited, or a billion."""
+    if 0 < (limit := os.sysconf("SC_OPEN_MAX")) <= _COUNTABLE:
+        return limit
+    return max(map(int, os.listdir("/proc/self/fd" if sys.platform == "linux" else "/dev/fd"))) + 1
 
 
 def _keep(

@@ -169,6 +169,8 @@ class Crashed(NamedTuple):
     """The warden's last words, after a bug: its type and place."""
 
     bug: str
+    #: Its errno, if it has one. A shortage is no bug.
+    error: int = 0
 
 
 Request = (

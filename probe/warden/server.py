@@ -1,5 +1,6 @@
 """Runs the warden, which serves the runner's requests and cleans up if the runner disappears."""
 
+import errno
 import os
 import signal
 import socket
@@ -45,7 +46,8 @@ def main(end: socket.socket, lease: Lease, root: str) -> None:
         lease.note_process("owner", os.getpid())
         Warden(Messenger(end), lease, root).serve()
     except Exception as error:
-        Messenger(end).send(messages.Crashed(f"{type(error).__name__} {bugs.place_of(error)}"))
+        bug = f"{type(error).__name__} {bugs.place_of(error)}"
+        Messenger(end).send(messages.Crashed(bug, getattr(error, "errno", None) or 0))
     finally:
         os._exit(0)
 
@@ -99,16 +101,7 @@ class Warden:
             case messages.Confine(rules, terms, mounts):
                 return self._confine(rules, terms) or self._mount(rules, mounts)
             case messages.Spawn():
-                body = partial(keeper.execute, request, self._root)
-                streams = keeper.Streams(
-                    dict(zip(request.numbers, descriptors, strict=True)), request.terminal
-                )
-                if jobs.sandbox:
-                    jobs.sandbox.replace_terminals(request.stand_ins)
-                job = jobs.start(request.job, request.owner, request.wire, body, streams)
-                for descriptor in descriptors:
-                    os.close(descriptor)
-                return job.keeper
+                return self._spawn(request, descriptors)
             case messages.Open(permits):
                 return self._open(permits)
             case messages.Grant(spans, permits) if jobs.sandbox:
@@ -134,6 +127,20 @@ class Warden:
                 return self._erase()
         return None
 
+    def _spawn(self, request: messages.Spawn, descriptors: list[int]) -> int:
+        if len(descriptors) < len(request.numbers):  # The kernel drops those that do not fit.
+            raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
+        by_number = dict(zip(request.numbers, descriptors, strict=True))
+        if sandbox := self._jobs.sandbox:
+            sandbox.replace_terminals(request.stand_ins)
+            by_number = sandbox.pass_on(by_number)
+        body = partial(keeper.execute, request, self._root)
+        streams = keeper.Streams(by_number, request.terminal)
+        job = self._jobs.start(request.job, request.owner, request.wire, body, streams)
+        for descriptor in by_number.values():
+            os.close(descriptor)
+        return job.keeper
+
     def _make_root(self) -> str | None:
         """Returns what went wrong, in fixed words."""
         try:
@@ -154,6 +161,8 @@ class Warden:
         try:
             sandbox = Sandbox(rules, terms, (self._runner, os.getpid()), self._lease.own_ipc)
         except OSError as error:
+            if error.errno == errno.EMFILE:
+                raise
             return f"Landlock refused the rules ({error.strerror})"
         self._jobs.sandbox = sandbox
         # The lease's folder is writable, and no allowance may cover it.

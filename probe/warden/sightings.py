@@ -38,8 +38,9 @@ class Sightings:
             self._used.add(verdict.allowance)
             self._tell(Used(verdict.allowance))
 
-    def lose_keeper(self, job: int) -> None:
-        detail = "the process that kept its descendants was killed"
+    def lose_keeper(self, job: int, error: int) -> None:
+        fate = f"failed ({os.strerror(error)})" if error else "was killed"
+        detail = f"the process that kept its descendants {fate}"
         self.record(job, Verdict(code=Code.EVIDENCE_UNAVAILABLE, detail=detail))
 
     def flush(self) -> None:

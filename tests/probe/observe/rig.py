@@ -50,6 +50,13 @@ def unreadable(monkeypatch):
     monkeypatch.setattr("probe.kernel.memory.peek_path", lambda *_: b"")
 
 
+def as_on_6_1(world):
+    """The environment in which a real run uses no more than Landlock 2."""
+    older = "from probe.kernel import landlock\nlandlock.abi = lambda: 2\n"
+    site = world.write("site/sitecustomize.py", older).parent
+    return {"PYTHONPATH": str(site), "PYTHONDONTWRITEBYTECODE": "1"}
+
+
 class Rig:
     def __init__(self, world):
         self.root, self.outside = world.tmp, world.outside

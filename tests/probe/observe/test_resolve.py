@@ -91,7 +91,10 @@ def test_it_follows_as_many_links_as_the_kernel(tmp_path, links, state):
 
 def test_proc_self_is_the_callers(world):
     other = world.spawn(["cat"], stdin=-1)
-    assert resolve(other.pid, "/", "/proc/self/cwd/x", True) == (f"{world.project}/x", "missing", 2)
+    assert resolve(other.pid, "/", "/proc/self/cwd/x", True)[:2] == (
+        f"{world.project}/x",
+        "missing",
+    )
     assert resolve(other.pid, "/", "/dev/stdout", True).state == "anonymous"
 
 

@@ -198,25 +198,6 @@ def test_an_early_client_of_the_wrong_family_gets_the_kernels_error(rig, port):
     assert rig.run(call) == []
 
 
-def test_a_kernel_that_does_not_show_binds_is_judged_by_the_widest_one_seen(rig, monkeypatch):
-    def listens(*addresses):
-        server = socket.socket()
-        for address in addresses:
-            error_of(server.bind, address)
-        return not error_of(server.listen)
-
-    def calls():
-        assert listens((LOOPBACK, 0))
-        assert not listens()
-        assert not listens(("", 0), (LOOPBACK, 0))
-        assert not listens((LOOPBACK, taken.port), ("", 0))
-
-    monkeypatch.setattr("probe.kernel.sockets.tcp_bound", lambda _: None)
-    with Witness() as taken:
-        assert rig.run(calls) == DENIED
-    assert len(rig.observer.network.listening) == 1
-
-
 def test_a_listener_is_not_judged_by_another_sockets_address(rig):
     def call():
         assert error_of(socket.socket().listen) == errno.EACCES

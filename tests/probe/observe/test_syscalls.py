@@ -290,8 +290,7 @@ def test_an_attempt_allowance_denies_without_a_finding(anyone, outside):
     assert outcome.receipt["allowances"][0]["used"]
 
 
-@pytest.mark.skipif(not NATIVE.foreign_bit, reason="needs x86_64")
-def test_a_foreign_calling_convention_is_killed(world):
-    code = "import ctypes; ctypes.CDLL(None).syscall(0x40000000 | 39)"
+def test_an_x32_call_is_killed_or_does_not_exist(world):
+    code = "import ctypes; exit(-ctypes.CDLL(None).syscall(0x40000000 | 39))"
     outcome = world.run_plan(step(command=python(code)))
-    assert outcome.receipt["findings"][0]["exitCode"] == 128 + 31
+    assert outcome.receipt["findings"][0]["exitCode"] == (128 + 31 if NATIVE.foreign_bit else 1)

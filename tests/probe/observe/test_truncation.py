@@ -13,7 +13,7 @@ import pytest
 from probe.kernel import support
 from probe.kernel.syscalls import AT_FDCWD
 from receipts import claims
-from tests.probe.observe.rig import error_of, syscall
+from tests.probe.observe.rig import as_on_6_1, error_of, syscall
 
 pytestmark = pytest.mark.confined
 
@@ -106,11 +106,6 @@ def test_an_outside_file_that_has_been_removed_keeps_its_content(world):
     assert "PermissionError" in outcome.stderr
 
 
-def as_on_6_1(world):
-    older = "from probe.kernel import landlock\nlandlock.abi = lambda: 2\n"
-    return {"PYTHONPATH": str(world.write("site/sitecustomize.py", older).parent)}
-
-
 def test_the_receipt_and_its_readers_state_the_limit(world):
     file = precious(world.outside / "file")
     code = [sys.executable, "-c", f"import os; os.truncate({str(file)!r}, 0)"]
@@ -122,3 +117,4 @@ def test_the_receipt_and_its_readers_state_the_limit(world):
     assert "cannot deny truncation" in " ".join(world.cli("receipts", "show").stdout.split())
     usual = world.run("run", "--", "true")
     assert ("landlockLacks" in usual.receipt) != support.offer().truncation
+    assert (claims.TRUNCATION.brief in usual.stderr) != support.offer().truncation

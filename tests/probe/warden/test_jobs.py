@@ -12,7 +12,7 @@ from probe.warden import keeper, listeners
 from probe.warden.jobs import Jobs
 from probe.warden.keeper import Streams
 from probe.warden.messages import Exited, Messenger, Seen, Spawn
-from tests.probe.observe.rig import error_of
+from tests.probe.observe.rig import error_of, failing
 
 
 def test_a_wait_that_runs_out_is_not_called_met():
@@ -76,3 +76,34 @@ def test_a_channel_that_was_reset_counts_as_ended():
         theirs.close()
         with pytest.raises(EOFError):
             Messenger(ours).receive()
+
+
+@pytest.mark.parametrize("limit", [-1, 2**63 - 1])
+def test_descriptors_are_closed_under_an_unlimited_ulimit(monkeypatch, limit):
+    def body():
+        return error_of(os.fstat, 300)
+
+    monkeypatch.setattr(os, "sysconf", lambda _: limit)
+    with open(os.devnull) as null, open(os.dup2(null.fileno(), 300)):
+        jobs = Jobs(Mock(), Mock())
+        job = jobs.start(0, "job", None, body, Streams({}))
+        jobs.pump(lambda: not jobs._handlers)
+    assert job.code == errno.EBADF
+
+
+@pytest.mark.confined
+@pytest.mark.parametrize("error", [errno.ETOOMANYREFS, errno.EMFILE])
+def test_a_keeper_that_is_short_of_descriptors_says_so(rig, monkeypatch, error):
+    monkeypatch.setattr("probe.kernel.seccomp.install", failing(error))
+    with pytest.raises(OSError, match=os.strerror(error)):
+        rig.run(print)
+    rig.jobs.all.clear()
+
+
+def test_a_keeper_that_fails_otherwise_leaves_no_evidence_and_the_reason(monkeypatch):
+    monkeypatch.setattr("probe.kernel.privileges.adopt_orphans", failing(errno.EAGAIN))
+    jobs = Jobs(Mock(), (events := []).append)
+    jobs.start(0, "job", None, int, Streams({}))
+    jobs.pump(lambda: not jobs._handlers)
+    (seen,) = events
+    assert seen.code == "EVIDENCE_UNAVAILABLE" and os.strerror(errno.EAGAIN) in seen.detail

@@ -102,6 +102,21 @@ def test_stopping_is_unproven_while_anything_is_left(world, monkeypatch, left):
     assert stopping.stop(jobs, str(world.tmp), (), ()) == (left is None, True)
 
 
+def test_orphans_are_reaped_before_their_listener_is_expected_to_hang_up(world, monkeypatch):
+    """Before Linux 6.11, a zombie keeps the listener alive."""
+    job = SimpleNamespace(number=0, keeper=0, pid=None, exited_at=1.0, empty=True, watched=True)
+
+    def waitpid(*_):
+        job.watched = False
+        raise ChildProcessError
+
+    monkeypatch.setattr(processes, "KILL_LIMIT", -1)
+    monkeypatch.setattr(processes, "descendants", lambda *_: [])
+    monkeypatch.setattr(os, "waitpid", waitpid)
+    jobs = Mock(all={0: job}, sandbox=None, pump=lambda until, _: bool(until()))
+    assert stopping.stop(jobs, str(world.tmp), (), ()) == (True, True)
+
+
 @pytest.mark.parametrize("flaw", ["failed", "no inside write", "outside write", "unseen", None])
 def test_the_canary_needs_every_part_of_its_proof(world, flaw):
     root, outside = str(world.tmp), world.outside / "canary"

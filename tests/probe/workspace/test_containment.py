@@ -1,10 +1,12 @@
 """A workspace absorbs writes to the project, and weakens no other rule."""
 
+import os
 import shutil
 import sys
 
 import pytest
 
+from tests.probe.observe.rig import as_on_6_1
 from tests.probe.observe.test_warnings import PRELUDE as PUT
 from tests.probe.observe.test_warnings import TRANSIENT
 from tests.probe.secrets.test_leaks import LEAKS, PRELUDE, SECRET
@@ -177,3 +179,27 @@ def test_a_fixture_is_not_written_through_a_shared_folder(space):
     plan += '[[fixtures]]\nto = "home/.cargo"\nfrom = "cargo"\n'
     outcome = space.plan(plan + sh('test "$(cat ~/.m2/settings.xml ~/.cargo/a)" = 12'))
     assert found(outcome) == {}, outcome
+
+
+@pytest.mark.parametrize("folder", ["project", "/tmp"])
+def test_a_real_file_is_not_changed_through_an_inherited_descriptor(view, folder):
+    file = view.path / folder / "input"
+    file.write_text("precious")
+    os.chown(file, view.user or -1, -1)
+    before, python = file.stat(), f"{sys.executable} -c"
+    script = f"""cat; refused chmod 700 /dev/stdin; refused touch /dev/stdin
+        refused {python} 'import os; os.fchmod(0, 0o700)'
+        refused {python} 'import os; os.truncate("/dev/stdin", 0)'"""
+    with file.open() as given:
+        outcome = view.sh(script, stdin=given, env=as_on_6_1(view))
+    assert (outcome.stdout, outcome.codes) == ("precious", {"OUTSIDE_WRITE"}), outcome
+    assert (file.stat().st_mode, file.stat().st_mtime_ns) == (before.st_mode, before.st_mtime_ns)
+
+
+def test_an_inherited_folder_leads_into_the_view(view):
+    view.write("file", "precious")
+    above = os.open(view.path, os.O_RDONLY)
+    script = f"cd /dev/fd/{above}/project; chmod 700 file; echo new > file; cat {view.project}/file"
+    outcome = view.sh(script, pass_fds=[above])
+    os.close(above)
+    assert (outcome.status, outcome.stdout) == (0, "new\n"), outcome

@@ -1,0 +1,141 @@
+"""A listener is judged by its real address, however little the machine tells of it."""
+
+import errno
+import os
+import socket
+import time
+
+import pytest
+
+from probe.kernel import sockets
+from probe.rules.addresses import Permit
+from tests.probe.observe.rig import error_of, failing
+from tests.support.witness import Witness
+
+pytestmark = [pytest.mark.confined, pytest.mark.namespace]
+
+LOOPBACK = "127.0.0.1"
+LOSSES = {
+    "diagnostics": ("probe.kernel.sockets._diagnose", failing(errno.ENOENT)),
+    "borrowing": ("probe.kernel.pidfd.borrow", failing(errno.EPERM)),
+}
+
+
+@pytest.fixture(params=[["diagnostics"], ["borrowing"], list(LOSSES)], ids="+".join)
+def lesser(request, monkeypatch):
+    for name in request.param:
+        monkeypatch.setattr(*LOSSES[name])
+
+
+@pytest.fixture
+def blind(monkeypatch):
+    """As in a container on Linux 6.1."""
+    for loss in LOSSES.values():
+        monkeypatch.setattr(*loss)
+
+
+@pytest.fixture
+def lingering():
+    """A port that only a socket with SO_REUSEADDR can bind, as just after a server has ended."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind((LOOPBACK, 0))
+        yield holder.getsockname()
+
+
+def listens(*addresses):
+    with socket.socket() as server:
+        for address in addresses:
+            error_of(server.bind, address)
+        return not error_of(server.listen)
+
+
+def stay(rig):
+    """Keep a job's sockets open until the observer has looked."""
+    while not (rig.root / "looked").exists():
+        time.sleep(0.01)
+
+
+@pytest.fixture
+def looking(rig, monkeypatch):
+    """Ends each `stay` once a look has found a listener."""
+
+    def look(pid=None, real=sockets.tcp_listeners):
+        if found := real(pid):
+            (rig.root / "looked").touch()
+        return found
+
+    monkeypatch.setattr(sockets, "tcp_listeners", look)
+    monkeypatch.setattr("probe.observe.bindings.BRIEFLY", 600)
+    monkeypatch.setattr("probe.observe.bindings.PATIENTLY", 600)
+
+
+def test_a_listen_after_a_failed_bind_is_denied(rig, lesser):
+    def calls():
+        assert not listens((LOOPBACK, taken.port))
+        assert not listens((LOOPBACK, taken.port), ("", 0))
+        assert not listens(("", 0), (LOOPBACK, 0))
+        assert not listens()
+
+    with Witness() as taken:
+        assert set(rig.run(calls)) == {"NETWORK_DENIED"}
+    assert not rig.observer.network.listening
+
+
+def test_a_listener_on_loopback_passes_however_soon_it_closes(rig, lesser):
+    def calls():
+        for _ in range(20):
+            assert listens((LOOPBACK, 0)) and listens((LOOPBACK, 45871))
+        assert listens((LOOPBACK, taken.port), (LOOPBACK, 0))
+        socket.create_server(("::1", 0), family=socket.AF_INET6).close()
+
+    with Witness() as taken:
+        assert rig.run(calls) == []
+
+
+def test_a_server_that_reuses_a_port_passes_once_it_is_seen(rig, blind, lingering, looking):
+    def serve():
+        with socket.create_server(lingering):
+            stay(rig)
+
+    assert rig.run(serve) == []
+
+
+def test_a_failed_bind_that_could_not_be_foreseen_is_found_afterwards(
+    rig, blind, lingering, looking
+):
+    def serve():
+        with socket.socket() as server:
+            assert error_of(server.bind, lingering) == errno.EADDRINUSE
+            server.listen()
+            stay(rig)
+
+    assert rig.run(serve) == ["NETWORK_DENIED"]
+    assert (rig.seen[0].place, rig.seen[0].operation) == ("wildcard", "listen")
+
+
+@pytest.mark.parametrize(
+    ("permits", "codes"), [([], ["EVIDENCE_UNAVAILABLE"]), ([Permit("listen", "job", 0)], [])]
+)
+def test_a_listener_that_is_never_seen_passes_only_if_any_address_would(
+    rig, blind, lingering, monkeypatch, permits, codes
+):
+    monkeypatch.setattr(sockets, "tcp_listeners", lambda _: [])
+    rig.confine(permits=permits)
+    assert rig.run(lambda: listens(lingering)) == codes
+
+
+def test_a_listener_that_is_still_awaited_is_settled_before_the_run_is_judged(
+    rig, blind, lingering, monkeypatch
+):
+    def after_the_first_process():
+        first = os.getpid()
+        if not os.fork():
+            while os.path.exists(f"/proc/{first}"):
+                time.sleep(0.01)
+            time.sleep(0.05)
+            listens(lingering)
+
+    monkeypatch.setattr(sockets, "tcp_listeners", lambda _: [])
+    monkeypatch.setattr("probe.observe.bindings.PATIENTLY", 0.3)
+    assert rig.run(after_the_first_process) == ["EVIDENCE_UNAVAILABLE"]
