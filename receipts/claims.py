@@ -104,6 +104,12 @@ BEYOND_THE_GATEWAY = Limit(
     "requests or look-ups, or lies in an archive within a body of over 1 MiB. Requests to a "
     "provider's proxy are not searched",
 )
+#: Only a run with `truncation` in `landlockLacks` has this limit.
+TRUNCATION = Limit(
+    "truncation by a program that cheats",
+    "Where Landlock cannot deny truncation, as before Linux 6.2, the observer denies it instead. "
+    "That can be raced from another thread, so a hostile program could empty an outside file",
+)
 LIMITS = (
     Limit(
         "any other write, read or network use",
@@ -129,6 +135,7 @@ LIMITS = (
         "denial of writes holds against any program; the record of attempts, and the denial of "
         "metadata changes, protected reads and addresses, can be raced from another thread",
     ),
+    TRUNCATION,
     Limit(
         "calls that a signal cancels",
         "A signal can cancel a trapped call before the observer sees it. Such a call does not run, "
@@ -194,13 +201,6 @@ WORKSPACE = Limit(
     "only `forbid` makes such a write a finding",
 )
 
-#: Of a run whose receipt has `truncation` in `landlockLacks`.
-TRUNCATION = Limit(
-    "truncation by a program that cheats",
-    "This kernel's Landlock cannot deny truncation, as before Linux 6.2, so the observer denied "
-    "it. That can be raced from another thread, so a hostile program could empty an outside file",
-)
-
 #: After one of these, the absence of a finding proves nothing.
 _BLIND = frozenset(
     {
@@ -246,7 +246,6 @@ def _has_gateway(receipt: Receipt) -> bool:
 def limits_of(receipt: Receipt) -> list[Limit]:
     """The limits of its level, after those that this one run adds."""
     own = [WORKSPACE] if receipt.workspace else []
-    own += [TRUNCATION] if "truncation" in receipt.landlock_lacks else []
     if count := receipt.cancelled_calls:
         calls = "1 call" if count == 1 else f"{count} calls"
         own.append(
@@ -255,7 +254,11 @@ def limits_of(receipt: Receipt) -> list[Limit]:
     if receipt.versions.tool.startswith("0.1."):
         text = "Release 0.1 gave no warnings, missed some datagrams and file-system requests, and "
         own.append(Limit("what later releases see", text + "searched only plain files for secrets"))
-    limits = (limit for limit in LIMITS if limit is not BEYOND_THE_GATEWAY or _has_gateway(receipt))
+    applies = {
+        BEYOND_THE_GATEWAY: _has_gateway(receipt),
+        TRUNCATION: "truncation" in receipt.landlock_lacks,
+    }
+    limits = (limit for limit in LIMITS if applies.get(limit, True))
     return own + [limit for limit in limits if limit.level in (None, receipt.level)]
 
 

@@ -16,7 +16,7 @@ from probe import api
 from probe.agents.vendors import versions
 from probe.genesis import browser, neo
 from probe.genesis.missing import Missing
-from probe.kernel import support
+from probe.kernel import advice, settings, support
 from probe.plan import project
 from probe.root import layout
 from probe.root.walk import erase
@@ -51,7 +51,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def main(arguments: argparse.Namespace) -> int:
     obstacle = support.obstacle()
     works = "Landlock and seccomp notification work"
-    kernel = Check("kernel", not obstacle, obstacle or works)
+    kernel = Check("kernel", not obstacle, f"{obstacle}; {support.cure()}" if obstacle else works)
+    less = [] if obstacle else list(advice.shortfalls(support.offer(), settings.read()))
     needed = [_temporary(), _store()]
     if kernel.ok and needed[0].ok and arguments.level != "attested":
         needed.append(_canary())
@@ -66,6 +67,7 @@ def main(arguments: argparse.Namespace) -> int:
             "version": VERSION,
             "level": level,
             "checks": rows,
+            "shortfalls": [shortfall._asdict() for shortfall in less],
             "agents": agents,
         }
         found["workspace"] = {"mode": mode, "reason": workspace}
@@ -73,6 +75,8 @@ def main(arguments: argparse.Namespace) -> int:
     else:
         lines = [f"genesis-probe {VERSION}: " + (f"level {level}" if level else "no level")]
         lines += [_MEANING[level], "", *map(_row, checks)]
+        lines += ["", "Where this machine gives less:"] if less else []
+        lines += [f"  {each.name:<11} {each.effect}; {each.cure}" for each in less]
         lines += ["", "Only for `run --workspace`:", f"  {mode or 'no mode'}, because {workspace}"]
         lines += ["", "Only for `rehearse --app bigdata`:", *map(_row, extras)]
         lines += ["", "Only for plans with agents:", *(f"  {line}" for line in agents)]
@@ -116,7 +120,7 @@ def _unwritable(folder: Path) -> str | None:
 
 def _canary() -> Check:
     """A real confined run, which starts with the canary. Its receipt goes to a scratch store."""
-    advice: list[str] = []
+    steps: list[str] = []
     with tempfile.TemporaryDirectory() as scratch:
         try:
             receipt = api.run_command(
@@ -126,13 +130,13 @@ def _canary() -> Check:
                 cwd=scratch,
                 environ={"GENESIS_PROBE_STORE": f"{scratch}/store"},
                 output=io.StringIO(),
-                on_outcome=lambda outcome: advice.extend(outcome.next_steps),
+                on_outcome=lambda outcome: steps.extend(outcome.next_steps),
             )
         except (InputError, api.NoReceipt) as error:
             return Check("canary", False, str(error))
     if receipt.error is None:
         return Check("canary", True, "a write inside worked; one outside was denied and seen")
-    return Check("canary", False, f"{receipt.error.code} in {receipt.error.phase}. {advice[0]}")
+    return Check("canary", False, f"{receipt.error.code} in {receipt.error.phase}. {steps[0]}")
 
 
 def _workspace(level: Level | None) -> tuple[WorkspaceMode | None, str]:

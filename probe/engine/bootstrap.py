@@ -1,6 +1,7 @@
 """Fixes the level before anything starts, and makes sure that the run could be proven."""
 
 import os
+import sys
 from collections.abc import Sequence
 
 from probe.kernel import support
@@ -15,7 +16,7 @@ def fix_level(run: Run) -> None:
     """This forks, so it comes before any thread."""
     obstacle = None if run.options.level == "attested" else support.obstacle()
     if obstacle and run.options.level == "confined":
-        raise blocked(f"Level confined is not available: {obstacle}.")
+        raise blocked(f"Level confined is not available: {obstacle}; {support.cure()}.")
     run.receipt.level = run.options.level or ("attested" if obstacle else "confined")
     if obstacle and not run.options.level:
         run.console.say(f"genesis-probe: running at level attested, because {obstacle}.")
@@ -39,13 +40,15 @@ def bootstrap(run: Run, features: Sequence[Feature]) -> None:
 
 
 def _require_evidence(run: Run) -> None:
+    cure = "leave out --level attested" if run.options.level else support.cure()
     if run.plan.workspace or run.plan.forbid or run.options.footprint:
-        raise blocked(
-            "A workspace, `forbid` and --footprint need level confined; see `genesis-probe doctor`."
-        )
+        raise blocked(f"A workspace, `forbid` and --footprint need level confined; {cure}.")
     for child in run.receipt.children:
+        if child.sink_roles and sys.platform not in ("linux", "darwin"):
+            raise blocked(f"This system does not tell which process attests; {cure}.", child.name)
         if not child.sink_roles and not run.findings.excused("unobserved", child.name):
             fix = f'make it attest, or add [[allow]] unobserved = "{child.name}"'
+            fix += f". For level confined: {cure}"
             if run.loaded.wraps:
-                fix = "run it where `genesis-probe doctor` gives level confined"
+                fix = f"it needs level confined; {cure}"
             raise blocked(f"At level attested nothing observes {child.name}: {fix}.", child.name)

@@ -25,6 +25,8 @@ class Offer(NamedTuple):
     listener_error: int = errno.ENOSYS
     #: A child's memory and its entry in /proc can be read.
     readable: bool = False
+    #: A descriptor of a child can be copied.
+    borrows: bool = False
 
 
 class Obstacle(StrEnum):

@@ -18,6 +18,13 @@ def obstacle() -> Obstacle | None:
     return obstacle_of(offer())
 
 
+def cure() -> str | None:
+    """What would remove the `obstacle`."""
+    from probe.kernel import advice, settings
+
+    return advice.for_level(offer(), settings.read())
+
+
 @cache
 def offer() -> Offer:
     """One survey for the whole process, so that a run's level and its rules agree."""
@@ -37,7 +44,7 @@ def survey() -> Offer:
 
 
 def _try_in_child(found: Offer) -> Offer:
-    from probe.kernel import bpf, memory, seccomp
+    from probe.kernel import bpf, memory, pidfd, seccomp
 
     word = ctypes.create_string_buffer(b"readable")
     (status, report), (hold, release) = os.pipe(), os.pipe()
@@ -68,6 +75,8 @@ def _try_in_child(found: Offer) -> Offer:
             memory.read(pid, ctypes.addressof(word), len(word))
             os.readlink(f"/proc/{pid}/cwd")
             found = found._replace(readable=True)
+            os.close(pidfd.borrow(pid, hold))
+            found = found._replace(borrows=True)
     finally:
         os.close(hold)
         os.close(release)

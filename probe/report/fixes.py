@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 from probe.containment import overlap, within
+from probe.kernel import advice, settings
 from probe.plan import project
 from probe.plan.placeholders import escape
 from probe.plan.toml_text import inline, quote
@@ -94,9 +95,7 @@ class Fixes:
         if code in FAILURES:
             return self._for_failure(cause)
         if any(fault.operation and not fault.detail for fault in cause.faults):
-            hidden = (
-                "the program hides its memory; use --workspace-mode view, or run the probe as root"
-            )
+            hidden = advice.for_unreadable_child(settings.read())
             return [hidden if code == Code.EVIDENCE_UNAVAILABLE else code.next_step]
         return _general(cause)
 

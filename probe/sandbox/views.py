@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 
 from probe.containment import within
-from probe.kernel import mounts
+from probe.kernel import advice, mounts, settings
 from probe.rules.views import Mount
 
 NO_NAMESPACE = "this machine refuses a user namespace with mounts"
@@ -37,7 +37,10 @@ def obstacle(wanted: Sequence[Mount]) -> str | None:
         finally:
             os._exit(reasons.index(reason))
     status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
-    return reasons[status] if status >= 0 else NO_NAMESPACE  # A filter may kill the caller.
+    reason = reasons[status] if status >= 0 else NO_NAMESPACE  # A filter may kill the caller.
+    if reason == NO_NAMESPACE and (cause := advice.for_views(settings.read())):
+        return f"{reason} ({cause})"
+    return reason
 
 
 class Views:

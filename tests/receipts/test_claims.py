@@ -120,3 +120,10 @@ def test_the_next_step_fits_the_cause(content, advice):
 def test_a_clean_run_of_a_users_plan_keeps_its_count_of_cancelled_calls():
     receipt = examine(s.success() | {"cancelledCalls": 2}).receipt
     assert as_json(receipt).get("cancelledCalls") == 2
+
+
+def test_what_landlock_lacks_is_sound_only_at_level_confined():
+    lacks = {"landlockLacks": ["truncation"]}
+    assert s.success()["level"] == "confined" and examine(s.success() | lacks).problems == []
+    problems = examine(s.success() | lacks | {"level": "attested"}).problems
+    assert "landlockLacks is given, but the level is not confined" in problems

@@ -3,7 +3,10 @@ import sys
 import orjson
 import pytest
 
-from tests.support.world import COMMAND
+from probe.kernel import settings
+from tests.probe.observe.rig import as_on_6_1
+from tests.support import container
+from tests.support.world import COMMAND, is_root
 
 pytestmark = pytest.mark.confined
 
@@ -37,6 +40,39 @@ def test_under_another_listener_the_level_is_attested_and_it_says_why(world, fla
     assert outcome.status == status, outcome
     assert orjson.loads(outcome.stdout)["level"] == "attested"
     assert "another seccomp listener" in checks(outcome)["kernel"]["detail"]
+
+
+def test_a_blocked_run_gives_the_same_cure(world):
+    def watched(*words):
+        return world.finish(world.spawn([sys.executable, "-c", WATCHED, COMMAND, *words]))
+
+    cure = checks(watched("doctor", "--json"))["kernel"]["detail"].partition("; ")[2]
+    assert "outside the sandbox" in cure
+    for flags in ([], ["--level", "confined"], ["--workspace"]):
+        outcome = watched("run", *flags, "--", "true")
+        assert (outcome.status, cure in outcome.stderr) == (3, True), outcome
+
+
+def test_an_older_kernel_is_told_what_it_lacks(world):
+    outcome = world.cli("doctor", "--level", "confined", env=as_on_6_1(world))
+    less = outcome.stdout.partition("gives less:")[2]
+    assert (outcome.status, "Linux 6.2" in less, "Linux 6.12" in less) == (0, True, True), outcome
+
+
+@pytest.mark.skipif(not is_root(), reason="needs root, to change a child's user")
+def test_root_in_a_container_is_told_of_the_capability_that_it_lacks(world):
+    def lacks(limits):
+        found = orjson.loads(world.cli("doctor", "--json", preexec_fn=limits).stdout)
+        return {each["name"]: each["cure"] for each in found["shortfalls"]}
+
+    as_nobody = ["setpriv", "--reuid", "65534", "sh", "-c", "echo > /dev/null"]
+    blocked = world.run("run", "--", *as_nobody, preexec_fn=container.like_docker)
+    assert blocked.status == 3, blocked
+    assert lacks(container.like_docker)["tracing"] in blocked.report
+    if settings.read().traces:  # Otherwise this test is itself in such a container.
+        cured = container.limits(add=[container.CAP_SYS_PTRACE])
+        assert not {"tracing", "wildcards"} & lacks(cured).keys()
+        assert world.run("run", "--", *as_nobody, preexec_fn=cured).status == 0
 
 
 def test_a_failed_canary_gives_no_level(world):

@@ -5,9 +5,10 @@ import sys
 
 import pytest
 
+from probe.kernel import settings
 from probe.kernel.architecture import NATIVE, name
 from tests.support.plans import acting, allow, child, python, step
-from tests.support.world import COMMAND, eventually, is_root
+from tests.support.world import COMMAND, eventually
 
 ATTESTING = child("db", acting("attest:logs=logs", "release", "ready", "stay"), sinks=["logs"])
 
@@ -73,7 +74,7 @@ def test_the_canary_notices_a_landlock_that_does_nothing(world):
 def test_a_probe_inside_a_probe_is_blocked(anyone):
     """The inner one hides its memory, so that only root's outer probe can follow it to its end."""
     outcome = anyone.run("run", "--", COMMAND, "run", "--", "true")
-    if is_root() and anyone.user is None:
+    if settings.read().traces and anyone.user is None:
         assert "another seccomp listener" in outcome.stderr
         assert outcome.receipt["findings"][0]["exitCode"] == 3
     else:

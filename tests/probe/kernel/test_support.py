@@ -10,7 +10,6 @@ import pytest
 from probe.kernel import landlock, support
 from probe.kernel.offer import Obstacle, Offer, obstacle_of, terms_of
 from tests.probe.observe.rig import failing
-from tests.support.needs import require
 
 FULL = Offer("linux", "aarch64", 6, 0, True, True, True, 0, True)
 
@@ -66,7 +65,6 @@ def test_a_feature_that_is_reported_but_refused_or_not_enforced_is_missing(
     monkeypatch, feature, stand_in, lost
 ):
     real = support.offer()
-    require(getattr(real, lost), f"Landlock's {lost}")
     assert surveyed(monkeypatch, feature, stand_in) == real._replace(**{lost: False})
 
 
