@@ -17,7 +17,6 @@ from probe.clients.plain import PlainSession
 from probe.clients.session import Broken
 from probe.clients.sessions import attach
 from probe.kernel import procfs
-from probe.report.portable import Portable
 from probe.runtime.faults import Fault, Halt, blocked
 from probe.runtime.feature import Feature
 from probe.runtime.launch import Stdio
@@ -104,7 +103,7 @@ class Exercise(Feature):
     def journey(self, gate: OpenGate) -> None:
         run = self.run
         self._process.serves = False  # From here on, a crash is a tool's outcome.
-        surfaces.note(run, self._child, Portable(run).value(self.listed or []))
+        surfaces.note(run, self._child, self.listed or [])
         self._settle(None)
         deadline = run.waiting.loop.now() + MAX_SECONDS
         for number, name in enumerate(self._to_call(), 1):

@@ -36,6 +36,9 @@ class LockedRun(Feature):
             lack = "it listed no tools in time" if unlisted else "its footprint is not whole"
             raise blocked(f"The run cannot be held against --lock: {lack}.", *unlisted[:1])
         locked, now = self._lock.plans.get(run.plan.name, {}), _entries(run)
+        if self._update and run.receipt.findings:
+            run.console.say("genesis-probe: the --lock was not updated, because the run failed.")
+            return
         if self._update:
             self._accept(run, {n: lock.updated(locked.get(n), e, e.tools) for n, e in now.items()})
             return

@@ -31,12 +31,12 @@ class Surfaces(Feature):
         run.waiting.until(lambda: all(task.done for task in tasks.values()), SECONDS)
         for name, task in tasks.items():
             if task.done and (tools := task.result()) is not None:
-                note(run, name, Portable(run).value(tools))
+                note(run, name, tools)
 
 
 def note(run: Run, child: str, tools: list[dict[str, Any]]) -> None:
     """The digest goes among the programs' versions, where every release reads it."""
-    run.ledger.surfaces[child] = tools
+    tools = run.ledger.surfaces[child] = Portable(run).value(tools)
     entries = sorted(orjson.dumps(tool, option=orjson.OPT_SORT_KEYS) for tool in tools)
     digest = hashlib.sha256(b"\n".join(entries)).hexdigest()
     run.receipt.versions.programs[f"{child[:58]}.tools"] = digest

@@ -40,7 +40,7 @@ class Result:
             raise Halt(failed(None, f"the relay's result could not be kept: {why}")) from None
         for name, file in files.items():
             self._written[f"{FOLDER}/{name}"] = hashlib.sha256(file.data).hexdigest()
-        self._run.plan.keep += self._written
+        self._run.plan.keep += (f"{{root}}/{path}" for path in self._written)
         self._record.bundle_sha256 = self._written[BUNDLE_PATH]
 
     def check_kept(self) -> None:
