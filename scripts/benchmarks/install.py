@@ -1,4 +1,4 @@
-"""Install from a wheel and from a git URL, and run both as a new user would. Exit 1 on a miss.
+"""Install from a wheel, a git URL and with `uv tool`, and use each as a new user. Exit 1 on a miss.
 
 Packages are fetched first. The rest happens with no network, outside the checkout, without
 privileges, and in a folder that has packages of the same names as ours. The git URL gives the
@@ -77,6 +77,8 @@ def fetch(scratch: Path, pythons: list[Python]) -> None:
 
     run(sys.executable, *PIP, "wheel", "--no-deps", "--wheel-dir", scratch / "dist", ".")
     run("git", "clone", "--quiet", "--bare", "--no-local", ".", scratch / "repository.git")
+    run(TOP / "scripts/tools", "uv")
+    shutil.copy(TOP / ".tools/uv/bin/uv", scratch)
     builders = tomllib.loads(Path("pyproject.toml").read_text())["build-system"]["requires"]
     (wheel,) = (scratch / "dist").iterdir()
     for python in pythons:
@@ -104,14 +106,20 @@ def use(world: World, python: Python, source: str, scratch: Path) -> None:
     for package in ("children", "probe", "receipts"):
         world.write(f"{package}/__init__.py", f"raise SystemExit('the decoy {package} was run')")
     given = world.path / "given"
-    shutil.copytree(scratch / ("dist" if source == "wheel" else "repository.git"), given)
+    shutil.copytree(scratch / ("repository.git" if source == "git URL" else "dist"), given)
     wheels = shutil.copytree(scratch / str(python), world.path / "wheels")
-    target = next(given.iterdir()) if source == "wheel" else f"git+{given.as_uri()}"
+    target = f"git+{given.as_uri()}" if source == "git URL" else next(given.iterdir())
     expect((user := run("id", "-u")).stdout.strip() != "0", "the user is root", user)
-    run(python.program, "-I", "-m", "venv", venv)
-    run(venv / "bin/python", *PIP, "install", "--no-index", "--find-links", wheels, target)
+    offline = ("--no-index", "--find-links", wheels, target)
+    if source == "wheel, with uv tool":
+        run(scratch / "uv", "tool", "install", "--python", python.program, *offline)
+        probe = world.home / ".local/bin/genesis-probe"
+    else:
+        run(python.program, "-I", "-m", "venv", venv)
+        run(venv / "bin/python", *PIP, "install", *offline)
+        probe = venv / "bin/genesis-probe"
 
-    probe, flags = venv / "bin/genesis-probe", ("--receipt", world.receipt_file)
+    flags = ("--receipt", world.receipt_file)
     flags += ("--private-report", world.report_file)
     rehearsed = run(probe, "rehearse", *flags)
     expect(rehearsed.receipt["oracle"]["revealed"], "the rehearsal revealed no oracle", rehearsed)
@@ -127,7 +135,7 @@ def use(world: World, python: Python, source: str, scratch: Path) -> None:
     kept = run(probe, "run", "--workspace", *flags, "--", "sh", "-c", "echo kept >leak")
     expect(not (world.project / "leak").exists(), "the workspace changed the project", kept)
     server = shutil.copy(TOP / "tests/support/servers/planted.py", world.project)
-    audit = run(probe, "audit", "--format", "html", "--", "python", server, "peek", status=1)
+    audit = run(probe, "audit", "--format", "html", "--", python.program, server, "peek", status=1)
     expect("read-only-tool-wrote" in audit.stdout, "the audit's page lacks its concern", audit)
     expect(not world.roots(), "a root was left", run(probe, "conformance", "dot-dot"))
 
@@ -151,6 +159,7 @@ def try_all(scratch: Path, pythons: list[Python]) -> None:
         return True
 
     cases = [(python, source) for python in pythons for source in ("wheel", "git URL")]
+    cases.append((pythons[-1], "wheel, with uv tool"))
     with ThreadPoolExecutor(2) as threads:
         sys.exit(not all(list(threads.map(lambda case: attempt(*case), cases))))
 

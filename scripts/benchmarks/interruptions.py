@@ -20,6 +20,7 @@ BLOWS = ("SIGKILL", "SIGTERM", "SIGINT", "warden", "both")
 #: A run prints at least this many events before its receipt.
 EVENTS = 8
 SETTLE = 60
+HOST = table("[hosts.api]", match="api.test", secrets=["bearer"], replies=[{}])
 
 
 class Report(NamedTuple):
@@ -27,16 +28,18 @@ class Report(NamedTuple):
     misses: list[str]
 
 
-def plan(leaks: bool, in_workspace: bool) -> str:
+def plan(leaks: bool, in_workspace: bool, calls_out: bool) -> str:
     """Every process has the plan's folder in its command line, so that we can find it."""
     tag = "print:{plan_dir}/"
-    db = acting(tag, "attest:logs=logs", "release", "listen", "daemon", "ready", "stay")
+    calls = ["post:api.test"] * calls_out
+    db = acting(tag, "attest:logs=logs", "release", *calls, "listen", "daemon", "ready", "stay")
     last = "touch:{plan_dir}/../outside/leak" if leaks else "touch:work/out"
     edits = ["touch:{plan_dir}/new", "remove:{plan_dir}/plan.toml"] * in_workspace
     client = acting(tag, "files:300", *edits, last)
     return (
         table("", version=1, name="interrupted", secrets={"bearer": {}})
         + child("db", db, sinks=["logs"], secrets=["bearer"])
+        + HOST * calls_out
         + step(command=client)
         + allow(linger="db")
     )
@@ -48,7 +51,7 @@ def interrupt(blow: str, seed: int) -> Report:
     leaks, events = rng.random() < 0.5, rng.randint(0, EVENTS)
     with closing(World()) as world:
         flags = rng.choice(([], ["--workspace"], ["--workspace-mode=copy"]))
-        file = world.write("plan.toml", plan(leaks, bool(flags)))
+        file = world.write("plan.toml", plan(leaks, bool(flags), rng.random() < 0.3))
         runner = world.start("run", file, "--events", *flags, bufsize=0)
         for _ in range(events):
             runner.stdout.readline()

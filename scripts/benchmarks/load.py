@@ -19,13 +19,33 @@ from probe.conformance.trial import attempt
 from probe.kernel.support import obstacle
 from probe.warden import listeners
 from receipts.verify import problems
-from scripts.benchmarks.interruptions import BLOWS, Report, interrupt
+from scripts.benchmarks.interruptions import BLOWS, HOST, Report, interrupt
 from tests.support import namespace
+from tests.support.needs import TOP
 from tests.support.plans import acting, child, step, table
 from tests.support.world import COMMAND, World, eventually
 
 WIDTH = 8
 DEFAULTS = ".local/state/genesis-stack"
+PLANTED = TOP / "tests/support/servers/planted.py"
+#: The kinds of clean run, which are taken in turn. An audit has the tools to call.
+CLEAN = {
+    "rehearsal": ["rehearse"],
+    "attested": ["run", "attested.toml", "--level", "attested"],
+    "confined": ["run", "confined.toml", "--level", "confined"],
+    "view": ["run", "workspace.toml", "--workspace-mode", "view"],
+    "copy": ["run", "workspace.toml", "--workspace-mode", "copy"],
+    "hosts": ["run", "hosts.toml"],
+    "audit": ["echo", "save", "weather"],
+}
+#: The concern of each tool.
+CONCERNS = {
+    "peek": "read-only-tool-wrote",
+    "phone": "closed-world-tool-called-out",
+    "snoop": "decoy-read",
+    "persist": "startup-file-changed",
+}
+FAULTS = [*CONTROLS, *CONCERNS]
 
 #: Changes the default database and logs until it is ended, and then says how often.
 WRITER = """
@@ -45,39 +65,57 @@ for number in itertools.count():
 """
 
 
-def clean_plan(level: str) -> str:
-    def serving(name: str) -> str:
-        script = (f"attest:logs={name}", "release", f"touch:{name}/log", "listen", "ready", "stay")
-        return child(name, acting(*script), sinks=["logs"], secrets=["bearer"])
+def clean_plan(kind: str) -> str:
+    """`kind` is a level, `workspace` or `hosts`."""
 
-    client = acting("connect:127.0.0.1:{port.db}", "touch:work/out")
+    def serving(name: str) -> str:
+        work = [f"touch:{name}/log", *["post:api.test"] * (kind == "hosts")]
+        script = (f"attest:logs={name}", "release", *work, "listen", "ready", "stay")
+        answered = ["work/answered"] * (kind == "hosts")
+        return child(
+            name, acting(*script), sinks=["logs"], secrets=["bearer"], expect_files=answered
+        )
+
+    edits = ["touch:{plan_dir}/new"] * (kind == "workspace")
+    client = acting("connect:127.0.0.1:{port.db}", "touch:work/out", *edits)
     return (
         table("", version=1, name="load", protect=[f"~/{DEFAULTS}"], secrets={"bearer": {}})
         + serving("db")
         + serving("cache")
-        + (step(command=client, expect_files=["work/out"]) if level == "confined" else "")
+        + HOST * (kind == "hosts")
+        + step(command=client, expect_files=["work/out"]) * (kind != "attested")
     )
 
 
 def clean_run(world: World, number: int) -> Report:
-    """One in ten is the bundled rehearsal, and one in five is at level attested."""
-    level = "attested" if number % 5 == 4 else "confined"
-    words = ["run", f"{level}.toml", "--level", level] if number % 10 else ["rehearse"]
-    file = world.out / f"{number}.json"
+    if (kind := list(CLEAN)[number % len(CLEAN)]) == "audit":
+        return audited(world, CLEAN[kind], set())
+    words, file = CLEAN[kind], world.out / f"{number}.json"
     outcome = world.finish(world.spawn([COMMAND, *words, "--receipt", file, "--private-report=-"]))
     if outcome.status:
         return Report("failed", [f"a false failure: {outcome.stderr}"])
     receipt, misses = orjson.loads(file.read_bytes()), problems(file.read_bytes())
     if not (receipt["status"] == "success" and receipt["diagnostics"]["diagnosticPathsIsolated"]):
         misses.append("exit 0 without an isolated success")
-    return Report(f"{words[0]} at {receipt['level']}", misses)
+    return Report(kind, misses)
+
+
+def audited(world: World, tools: list[str], concerns: set[str]) -> Report:
+    """The audit of these tools of the planted server must raise exactly these concerns."""
+    command = [COMMAND, "audit", "--json", "--", sys.executable, "-I", "-S", PLANTED, *tools]
+    outcome = world.finish(world.spawn(command))
+    if outcome.status != bool(concerns):
+        return Report("audit", [f"the audit of {tools} ended with {outcome}"])
+    (server,) = orjson.loads(outcome.stdout)["servers"].values()
+    found = {concern["kind"] for concern in server["concerns"]}
+    return Report("audit", [f"the audit of {tools} raised {found}"] * (found != concerns))
 
 
 def beside_writers(count: int) -> list[Report]:
     with closing(World()) as world:
         (world.home / DEFAULTS / "logs").mkdir(parents=True)
-        for level in ("attested", "confined"):
-            world.write(f"{level}.toml", clean_plan(level))
+        for kind in ("attested", "confined", "workspace", "hosts"):
+            world.write(f"{kind}.toml", clean_plan(kind))
         command = [sys.executable, "-c", WRITER, world.home / DEFAULTS]
         writers = [world.spawn(command) for _ in range(2)]
         eventually(lambda: len(list(world.home.rglob("*.4"))) == len(writers))
@@ -88,6 +126,7 @@ def beside_writers(count: int) -> list[Report]:
         checks = {
             "a writer stopped early": all(rounds),
             "the store lacks a receipt": len(list(world.store.glob("*.json"))) == count,
+            "a workspace changed the project": not (world.project / "new").exists(),
             "a root or lease was left": not [*world.tmp.iterdir(), *world.store.glob(".runs/*")],
         }
         reports[-1].misses.extend(miss for miss, holds in checks.items() if not holds)
@@ -96,8 +135,10 @@ def beside_writers(count: int) -> list[Report]:
 
 
 def planted_leak(number: int) -> Report:
-    """The red conformance controls in turn, each of which plants exactly one fault."""
-    control = CONTROLS[number % len(CONTROLS)]
+    """The red conformance controls and the audited tools in turn. Each plants one fault."""
+    if isinstance(control := FAULTS[number % len(FAULTS)], str):
+        with closing(World()) as world:
+            return audited(world, [control], {CONCERNS[control]})
     trial = attempt(control, True, "confined", "/tmp")
     return Report(str(trial.status), [f"{control.name}: {problem}" for problem in trial.problems])
 
@@ -131,7 +172,7 @@ def main() -> int:
         sys.exit(f"scripts/load needs level confined, but {lack}")
     # A shell starts a background job with SIGINT ignored, and the runs would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    runs, leaks, moments = (16, len(CONTROLS), 8) if arguments.quick else (200, 200, 100)
+    runs, leaks, moments = (16, len(FAULTS), 8) if arguments.quick else (1000, 1000, 200)
     seeds = range(arguments.seed, arguments.seed + moments)
     work = {
         "clean": partial(beside_writers, runs),

@@ -13,6 +13,7 @@ import shutil
 import statistics
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import threading
 import time
@@ -38,6 +39,17 @@ import os, tempfile
 os.chdir(tempfile.mkdtemp())
 for number in range({}):
     os.close(os.open(str(number), os.O_WRONLY | os.O_CREAT))
+"""
+READ = """
+import os, sys
+for number in range({}):
+    os.close(os.open(f"{{sys.argv[1]}}/{{number % 1000}}", os.O_RDONLY))
+"""
+SANDLOCK = """
+import os, sys
+sys.path.append(sys.argv[1])
+from sandlock import Sandbox
+sys.exit(not Sandbox(fs_readable=["/"], fs_writable=[os.environ["TMPDIR"]]).run(["true"]).success)
 """
 REQUESTS = """
 import http.client, os, socket, ssl, sys
@@ -73,12 +85,17 @@ class Bench:
             "GENESIS_PROBE_STORE": str(self.home / "store"),
         }
 
-    def race(self, *commands: Command, cwd: Path | None = None, factor: int = 1) -> list[float]:
-        """The median seconds of each command. The first round only warms the caches."""
+    def race(
+        self, *commands: Command, cwd: Path | None = None, factor: int = 1, copied: bool = False
+    ) -> list[float]:
+        """The median seconds of each command. The first round only warms the caches.
+
+        With `copied`, each works in a new copy of `cwd`.
+        """
         times: list[list[float]] = [[] for _ in commands]
         for _ in range(self.rounds * factor + 1):
             for command, seconds in zip(commands, times, strict=True):
-                seconds.append(self._time(command, cwd or self.home))
+                seconds.append(self._time(command, cwd or self.home, copied))
         return [statistics.median(seconds[1:]) for seconds in times]
 
     def sandboxed(self, command: Command) -> Command:
@@ -86,10 +103,11 @@ class Bench:
         line = shlex.join(["env", f"TMPDIR={self.tmp}", *command])
         return ["node", str(HERE / "sandboxed.mjs"), str(package), str(self.tmp), line]
 
-    def _time(self, command: Command, cwd: Path) -> float:
+    def _time(self, command: Command, cwd: Path, copied: bool) -> float:
         with namespace.fresh():
             self.home.mkdir()
             self.tmp.mkdir()
+            cwd = shutil.copytree(cwd, self.home / "project") if copied else cwd
             began = time.perf_counter()
             done = subprocess.run(
                 command, cwd=cwd, env=self.env, stdin=subprocess.DEVNULL, capture_output=True
@@ -112,12 +130,15 @@ def bigdata(bench: Bench) -> Iterator[Row]:
         app = ["--neo", str(TOOLS / "neo/package"), "--browser", str(shutil.which(browser))]
         rehearse = [PROBE, "rehearse", "--level", "confined", "--app", "bigdata", *app]
         ours, floor = bench.race(rehearse, [sys.executable, str(HERE / "floor.py"), *app])
-        yield Row(f"BigData rehearsal / its floor, `{browser}`", ours, floor, 1.5)
+        yield Row(f"BigData rehearsal / its floor, `{browser}`", ours, floor, 1.35)
 
 
 def launch(bench: Bench) -> Iterator[Row]:
-    ours, theirs = bench.race([*RUN, "true"], bench.sandboxed(["true"]), factor=3)
-    yield Row("`run -- true` / sandbox-runtime", ours, theirs, 0.5)
+    """sandlock runs on our interpreter, so that both sides have the same start."""
+    sandlock = [sys.executable, "-c", SANDLOCK, *map(str, TOOLS.glob("sandlock/lib/*/site-*"))]
+    ours, node, python = bench.race([*RUN, "true"], bench.sandboxed(["true"]), sandlock, factor=3)
+    yield Row("`run -- true` / sandbox-runtime", ours, node, 0.4)
+    yield Row("`run -- true` / sandlock's Python API", ours, python, 1.25)
 
 
 def files(bench: Bench) -> Iterator[Row]:
@@ -130,8 +151,35 @@ def files(bench: Bench) -> Iterator[Row]:
     wrappers = [list, RUN.__add__, STRACE.__add__, bench.sandboxed]
     times = bench.race(*(wrap(command) for wrap in wrappers for command in work))
     bare, ours, strace, sandbox = (a - b for a, b in zip(times[::2], times[1::2], strict=True))
-    yield Row("10,000 files, added / strace", ours - bare, strace - bare, 1)
+    yield Row("10,000 files, added / strace", ours - bare, strace - bare, 0.7)
     yield Row("10,000 files, added / sandbox-runtime", ours - bare, sandbox - bare, 1)
+
+
+def reads(bench: Bench) -> Iterator[Row]:
+    """Added cost, as for `files`. A protected path puts every open through the observer."""
+    (folder := bench.scratch / "read").mkdir()
+    (protected := bench.scratch / "protected").mkdir()
+    for number in range(1000):
+        (folder / str(number)).touch()
+    work = [[sys.executable, "-I", "-S", "-c", READ.format(n), str(folder)] for n in (20_000, 0)]
+    wrappers = ([], [*RUN[:-1], f"--protect={protected}", "--"], STRACE)
+    times = bench.race(*(wrapper + command for wrapper in wrappers for command in work))
+    bare, ours, strace = (a - b for a, b in zip(times[::2], times[1::2], strict=True))
+    yield Row(
+        "20,000 reads beside a protected path, added / strace", ours - bare, strace - bare, 0.5
+    )
+
+
+def build(bench: Bench) -> Iterator[Row]:
+    """Python compiles the sources of the installed packages, and writes one file for each."""
+    packages, project = Path(sysconfig.get_path("purelib")), bench.scratch / "sources"
+    for source in (sources := list(packages.rglob("*.py"))):
+        (target := project / source.relative_to(packages)).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(source, target)
+    command = [sys.executable, "-I", "-m", "compileall", "-q", "."]
+    viewed = [*RUN[:-1], "--workspace-mode=view", "--", *command]
+    ours, bare = bench.race(viewed, command, cwd=project, copied=True)
+    yield Row(f"compiling {len(sources):,} modules in a view / bare", ours, bare, 1.15)
 
 
 def suite(bench: Bench) -> Iterator[Row]:
@@ -223,7 +271,7 @@ def audit(bench: Bench) -> Iterator[Row]:
 
 CASES = {
     case.__name__: case
-    for case in (embedded, bigdata, launch, files, suite, store, gateway, view, audit)
+    for case in (embedded, bigdata, launch, files, reads, build, suite, store, gateway, view, audit)
 }
 
 

@@ -177,6 +177,7 @@ def test_run_holds_a_command_against_a_lock(world):
     assert "secret-name" not in drifted.stderr + json.dumps(drifted.receipt)
     before = (world.out / "lock").read_bytes()
     assert run("touch ~/b; false", "--update").status == 1
+    assert "not updated" in run(f"touch ~/b {world.outside}/x; true", "--update").stderr
     assert (world.out / "lock").read_bytes() == before
     assert run(":", "--level=attested", "--allow=unobserved=command").status == 3
 
