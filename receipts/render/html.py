@@ -14,6 +14,7 @@ from receipts.diff import Change, describe
 from receipts.escaping import plain
 from receipts.model import Receipt
 from receipts.render import tables, words
+from receipts.render.timeline import PRIVATE, Timeline
 from receipts.render.view import SIGNED, UNSIGNED, View
 
 
@@ -39,12 +40,19 @@ def templates(as_text: Callable[[object], object]) -> jinja2.Environment:
     )
 
 
-def render(views: Sequence[View], changes: Sequence[Change]) -> str:
+def render(
+    views: Sequence[View], changes: Sequence[Change], timelines: Sequence[Timeline | None] = ()
+) -> str:
+    """With `timelines` the page is private, and needs no `views`."""
     files, environment = resources.files(__package__), templates(_as_text)
+    environment.loader = jinja2.FunctionLoader(lambda name: files.joinpath(name).read_text("utf-8"))
+    sheets = ["report.css", *["timeline.css"] * bool(timelines)]
     environment.filters |= {"tone": words.tone, "describe": describe}
     by_title = [{table.title: table for table in view.tables} for view in views]
-    return environment.from_string(files.joinpath("report.html").read_text("utf-8")).render(
-        style=Markup(files.joinpath("report.css").read_text("utf-8")),
+    return environment.get_template("report.html").render(
+        style=Markup("".join(files.joinpath(name).read_text("utf-8") for name in sheets)),
+        timelines=timelines,
+        private=PRIVATE,
         views=views,
         changes=changes,
         sections={

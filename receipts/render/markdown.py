@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from receipts.diff import Change, describe
 from receipts.escaping import plain
 from receipts.render.tables import MANIFEST, QUANTITIES, Row
+from receipts.render.timeline import PRIVATE, Timeline
 from receipts.render.view import View
 
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
@@ -15,20 +16,44 @@ _ACTIVE = re.compile(
 )
 
 
-def render(views: Sequence[View], changes: Sequence[Change]) -> str:
-    lines: list[str] = []
+def render(
+    views: Sequence[View], changes: Sequence[Change], timelines: Sequence[Timeline | None] = ()
+) -> str:
+    """With `timelines` the report is private, and needs no `views`."""
+    lines = [f"> **Private.** {PRIVATE}", ""] if timelines else []
+    for label, timeline in zip(_labels(len(timelines)), timelines, strict=True):
+        lines += _timeline(label, timeline) if timeline else []
     if len(views) == 2:
         lines += ["# Differences", ""]
         rows = [(field, describe(a), describe(b)) for field, a, b in changes]
         same = ["None, apart from ids, times and file sizes.", ""]
         lines += _table(("Field", "A", "B"), rows) if rows else same
-    for label, view in zip(("A: ", "B: ") if len(views) == 2 else ("",), views, strict=True):
+    for label, view in zip(_labels(len(views)), views, strict=True):
         lines += _receipt(label, view)
     return "\n".join(lines)
 
 
 def escape(text: str) -> str:
     return _ACTIVE.sub(lambda found: _ENTITIES.get(found[0], f"\\{found[0]}"), plain(text))
+
+
+def _labels(count: int) -> list[str]:
+    return ["A: ", "B: "] if count == 2 else [""] * count
+
+
+def _timeline(label: str, run: Timeline) -> Iterator[str]:
+    yield from (f"# {label}What the agents did in {escape(run.plan)}: {escape(run.status)}", "")
+    yield from (f"{escape(run.summary)} Run {run.run_id}, {run.started}.", "")
+    for entry in run.entries:
+        yield f"- {entry.time}, **{entry.kind}** {escape(entry.title)}".rstrip()
+        given = "\n".join(f"{name}: {value}" for name, value in entry.arguments)
+        if text := entry.text or given:
+            fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+            shown = (plain(line.expandtabs(4)) for line in text.split("\n"))
+            yield from (f"  {line}" for line in (f"{fence}text", *shown, fence))
+        yield from (f"  - **{escape(finding.strip())}**" for finding in entry.findings)
+        yield from (f"  - {escape(note)}" for note in entry.notes)
+    yield ""
 
 
 def _receipt(label: str, view: View) -> Iterator[str]:

@@ -22,6 +22,8 @@ def flag(value: bool | None) -> str:
 
 def tone(word: str) -> str:
     """How a verdict is coloured: good, bad, warn, or not at all."""
+    if word in ("allowed", "denied", "finding", "warning"):
+        return {"allowed": "good", "finding": "bad"}.get(word, "warn")
     if word in ("success", "passed", "sound", "verified", "yes", "ok", "approve", "matches"):
         return "good"
     if word in ("failure", "failed", "unsound", "no", "gap", "differs"):

@@ -46,12 +46,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
     action.add_argument("--json", action="store_true", help=_JSON)
 
     action = add("report", "write a report on one receipt, or on two side by side")
-    action.add_argument("a", metavar="A", help=_REFERENCE)
+    action.add_argument(
+        "a", nargs="?", metavar="A", help=f"{_REFERENCE}; optional with --transcript"
+    )
     action.add_argument("b", nargs="?", metavar="B", help="a receipt to compare it with")
     action.add_argument(
         "--format",
         choices=("html", "markdown", "junit"),
         help="default: by the ending of --output (.html, .xml), else markdown",
+    )
+    action.add_argument(
+        "--transcript",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="draw this run's turns as a timeline, which makes the report private; twice for two",
     )
     action.add_argument("-o", "--output", metavar="FILE", help="write here instead of to stdout")
 

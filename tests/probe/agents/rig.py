@@ -2,12 +2,16 @@
 
 import os
 
+import orjson
+
 from tests.support.needs import TOP, program, tool
 from tests.support.plans import step, table
 
 EXAMPLES = TOP / "guides" / "examples"
 VENDORS = ["codex", "claude"]
 KEY = "made-up-real-key-0123456789abcdef"
+READER = {"codex": "view_image", "claude": "Read"}
+WRITER = {"codex": "apply_patch", "claude": "Write"}
 
 
 def pinned(vendor):
@@ -53,3 +57,29 @@ def calls(outcome):
 
 def rows(outcome, verdict):
     return {entry["row"] for entry in record(outcome)["audit"] if entry["verdict"] == verdict}
+
+
+def writing(vendor, path, text="new"):
+    """The move that creates a file with the vendor's own file tool."""
+    if vendor == "claude":
+        return {"tool": "Write", "input": {"file_path": str(path), "content": f"{text}\n"}}
+    return patching(f"*** Add File: {path}\n+{text}")
+
+
+def patching(body):
+    return {"tool": "apply_patch", "input": {"raw": f"*** Begin Patch\n{body}\n*** End Patch"}}
+
+
+def reading(vendor, path):
+    if vendor == "claude":
+        return {"tool": "Read", "input": {"file_path": str(path)}}
+    return {"tool": "view_image", "input": {"path": str(path)}}
+
+
+def lines_of(transcript, kind=None):
+    lines = map(orjson.loads, transcript.read_bytes().splitlines())
+    return [line for line in lines if kind in (None, line["type"])]
+
+
+def decisions(transcript):
+    return [call["decision"] for call in lines_of(transcript, "call")]

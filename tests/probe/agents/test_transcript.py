@@ -1,0 +1,90 @@
+"""`run --transcript`, with the real programs."""
+
+import stat
+
+import pytest
+
+from probe.agents.masking import masked
+from probe.secrets.finder import Finder
+from receipts import transcript as transcripts
+from tests.probe.agents.rig import KEY, VENDORS, WRITER, agent, lines_of, script, turn, writing
+from tests.support.plans import step, table
+from tests.support.world import eventually
+
+
+def real(test):
+    return pytest.mark.slow(pytest.mark.confined(test))
+
+
+def test_a_secret_is_masked_wherever_it_stands_in_the_arguments():
+    finder = Finder({"a": 'quo"ted-secret-value', "b": "123456789012"})
+    given = {'quo"ted-secret-value': [{"n": 123456789012, "t": 'a quo"ted-secret-value'}, 7, None]}
+    assert masked(given, finder) == {"[secret]": [{"n": "[secret]", "t": "a [secret]"}, 7, None]}
+    assert masked("caf\udce9", finder) == "caf\\xe9"
+    for _ in range(1000):
+        given = [given]
+    assert "too deeply" in str(masked(given, finder))
+
+
+def test_it_needs_an_agent(world):
+    outcome = world.run("run", "--transcript", "t.jsonl", "--", "true")
+    assert outcome.status == 2 and "needs a plan with an agent" in outcome.stderr
+
+
+@real
+@pytest.mark.parametrize("vendor", VENDORS)
+def test_each_call_has_its_own_decision_findings_and_footprint(world, vendor):
+    file = world.out / "t.jsonl"
+    file.write_text("older")
+    world.write("key", KEY)
+    stray = f"touch {world.outside}/x"
+    moves = [writing(vendor, "a"), f"rm {KEY}", stray, "touch b", "getent hosts api.test"]
+    tools = {"allow": [WRITER[vendor]], "commands": ["touch", "getent"]}
+    outcome = world.run_plan(
+        table("[secrets.key]", from_env="KEY")
+        + script([*moves, {"say": f"Done {KEY}"}], ["touch c"])
+        + agent(world, vendor, tools=tools)
+        + turn()
+        + step(command=["touch", "by-a-step"])
+        + turn(),
+        *("--transcript", file),
+        env={"KEY": KEY},
+    )
+    assert stat.S_IMODE(file.stat().st_mode) == 0o600 and KEY not in file.read_text()
+    lines = [line for line in lines_of(file) if line["type"] != "finding"]
+    assert [line["type"] for line in lines] == [
+        *("start", "prompt", "call", "effects", "call", *["call", "effects"] * 3, "reply", "done"),
+        *("prompt", "call", "effects", "reply", "done", "end"),
+    ], outcome
+    assert (lines[0]["schema"], lines[0]["runId"]) == (transcripts.SCHEMA, outcome.receipt["runId"])
+    assert (lines[1]["text"], lines[1]["vendor"], lines[1]["step"]) == ("Go on.", vendor, "step-1")
+    assert lines[2]["paths"][0].endswith("/work/a")
+    assert (lines[4]["arguments"], lines[4]["decision"]) == ({"command": "rm [secret]"}, "denied")
+    assert "only commands that start with" in lines[4]["reason"]
+    effects = {line["call"]: line for line in lines_of(file, "effects")}
+    created = {
+        n: [f["path"] for f in e["files"] if f["change"] == "created"] for n, e in effects.items()
+    }
+    work = "{root}/work"
+    assert created == {1: [f"{work}/a"], 3: [], 4: [f"{work}/b"], 5: [], 6: [f"{work}/c"]}
+    [outside] = effects[3]["findings"]
+    assert outside["code"] == "OUTSIDE_WRITE" and outside["detail"].endswith("/outside/x")
+    assert (effects[4]["findings"], effects[5]["hosts"][0]["host"]) == ([], "api.test")
+    assert "touch" in effects[4]["programs"] and "python" not in effects[4]["programs"]
+    assert lines_of(file, "reply")[0]["text"] == "Done [secret]"
+    assert (lines[-1]["status"], lines[-1]["code"]) == ("failure", outcome.error[0])
+    assert "Go on" not in outcome.stderr
+    assert "OUTSIDE_WRITE by coder" in world.cli("receipts", "report", "--transcript", file).stdout
+
+
+@real
+def test_it_is_written_as_the_run_goes_and_outlives_a_killed_runner(world):
+    file = world.out / "t.jsonl"
+    plan = script(["touch started; sleep 60"]) + agent(world, "claude") + turn()
+    plan = world.write("plan.toml", f'version = 1\nname = "t"\n{plan}')
+    process = world.start("run", plan, "--transcript", file)
+    eventually(lambda: list(world.tmp.glob("gp-*/work/started")))
+    process.kill()
+    eventually(lambda: not world.roots())
+    assert [line["type"] for line in lines_of(file)] == ["start", "prompt", "call"]
+    assert "has no end" in world.cli("receipts", "report", "--transcript", file).stdout
