@@ -183,7 +183,8 @@ def waiting(world, process):
 @real
 @each_vendor
 def test_the_operator_decides_through_the_control_channel(world, vendor):
-    plan = script(["touch free", "mkdir yes", "mkdir no # \x1b[2J\nmore"])
+    hidden = "\x1b[2J" * (vendor == "codex")  # Claude Code refuses such a command by itself.
+    plan = script(["touch free", "mkdir yes", f"mkdir no # {hidden}\nmore"])
     plan += agent(world, vendor, tools={"commands": ["touch"], "ask": ["Bash"]}) + turn()
     process = start(world, plan + step(command=["sh", "-c", 'test "$(echo *)" = "free yes"']))
     first = waiting(world, process)
@@ -192,7 +193,8 @@ def test_the_operator_decides_through_the_control_channel(world, vendor):
     assert "You allowed the call." in world.cli("calls", "allow", first["code"]).stdout
     second = waiting(world, process)
     assert world.cli("calls", "allow", first["code"]).status == 2
-    assert "| command: mkdir no # \\x1b[2J\n  |   more\n" in world.cli("calls", "status").stdout
+    shown = world.cli("calls", "status").stdout
+    assert f"| command: mkdir no # {ascii(hidden)[1:-1]}\n  |   more\n" in shown
     assert world.cli("calls", "deny", second["code"]).status == 0
     outcome = world.finish(process)
     assert outcome.status == 0, outcome
