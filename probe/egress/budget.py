@@ -67,7 +67,8 @@ class Meter:
 class Reading:
     """Charges one answer to a meter, as its usage arrives."""
 
-    def __init__(self, meter: Meter) -> None:
+    def __init__(self, meter: Meter, needs_usage: bool) -> None:
+        self._needs_usage = needs_usage
         self._meter, self._usage, self._charged = meter, Usage(), 0
         #: The request was turned down or never arrived, so it is free unless it says otherwise.
         self.declined = False
@@ -92,7 +93,7 @@ class Reading:
 
     def close(self) -> None:
         """Call it if the upstream got the whole request, however that ended."""
-        if not self._usage.known and not self.declined:
+        if self._needs_usage and not self._usage.known and not self.declined:
             self._meter.miss()
 
     def _read(self, data: bytes | str) -> None:

@@ -89,8 +89,9 @@ class Proxy(LoopbackServer):
             self.refused += 1
             self.trouble = refusal
             return await _answer(send, 402, refusal)
-        is_free = usage.is_free(scope["method"], scope["raw_path"])
-        reading = Reading(self.meter) if self.meter and not is_free else None
+        reading = None
+        if self.meter and scope["method"] not in usage.FREE_METHODS:
+            reading = Reading(self.meter, not scope["raw_path"].endswith(usage.COUNTING_PATHS))
         self.forwarded[holder] += 1
         sent = asyncio.Event()
         framed = {b"content-length", b"transfer-encoding"} & dict(scope["headers"]).keys()

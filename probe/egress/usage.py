@@ -17,12 +17,10 @@ _LAST_EVENTS = ("message_delta", "response.completed", "response.incomplete", "r
 _FAILURES = ("error", "response.failed")
 #: Events that come before the model has written anything.
 _OPENINGS = ("ping", "message_start", "response.created", "response.queued", "response.in_progress")
-_COUNTING_PATHS = (b"/count_tokens", b"/input_tokens", b":countTokens")
-
-
-def is_free(method: str, path: bytes) -> bool:
-    """Whether a request runs no model: it only fetches something, or counts a prompt's tokens."""
-    return method in ("GET", "HEAD", "OPTIONS", "DELETE") or path.endswith(_COUNTING_PATHS)
+#: These run no model. An answer that is fetched again still has the usage that was charged before.
+FREE_METHODS = ("GET", "HEAD", "OPTIONS", "DELETE")
+#: These only count a prompt's tokens, so their answers have no usage.
+COUNTING_PATHS = (b"/count_tokens", b"/input_tokens", b":countTokens")
 
 
 class Usage:

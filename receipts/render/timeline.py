@@ -56,6 +56,10 @@ def build(transcript: lines.Transcript) -> Timeline:
                 if line.call not in calls:
                     entries.append(Entry(time, "between calls", line.agent))
                 _add_effects(calls.get(line.call, entries[-1]), line)
+                for number in calls.keys() & line.alongside[-1:]:
+                    calls[number].notes.append(
+                        f"More of its effects may be under call {line.call}."
+                    )
             case lines.Done(completed=False):
                 entries.append(Entry(time, "failed", f"Turn {line.turn} was not completed"))
             case lines.Finding(finding=found):

@@ -39,7 +39,7 @@ def footprint(effects: Effects) -> dict[str, list[str]]:
     """Its lists that are not empty, by their label."""
     lists = {
         "changed": [f"{file.path} ({file.change})" for file in effects.files],
-        "reached": [
+        "asked for": [
             host.host
             + f":{host.port}" * (host.port is not None)
             + "".join(f" with the secret {name}" for name in host.secrets)

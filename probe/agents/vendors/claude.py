@@ -35,7 +35,7 @@ FILE_TOOLS: dict[str, Access] = {
     **dict.fromkeys(("Read", "Glob", "Grep"), "read"),
     **dict.fromkeys(("Write", "Edit", "MultiEdit", "NotebookEdit"), "write"),
 }
-SCRATCH = r"/tmp/claude-(\d+(/.*)?|[0-9a-f]+-cwd)|\{root\}/run/cc-socks(/.*)?"
+SCRATCH = r"(/tmp/claude-(\d+|[0-9a-f]+-cwd)|\{root\}/run/cc-socks|~/\.cache/claude-cli-\w+)(/.*)?"
 
 # Not the names that it looks for by itself: these are loaded only because a flag names them.
 _SETTINGS, _SERVERS, _CONTEXT = "probe-settings.json", "probe-mcp.json", "probe-context.md"

@@ -88,3 +88,14 @@ def test_it_is_written_as_the_run_goes_and_outlives_a_killed_runner(world):
     eventually(lambda: not world.roots())
     assert [line["type"] for line in lines_of(file)] == ["start", "prompt", "call"]
     assert "has no end" in world.cli("receipts", "report", "--transcript", file).stdout
+
+
+@real
+def test_no_call_runs_that_the_transcript_could_not_take(world, disk):
+    disk(world.outside, "size=16k")
+    plan = script([f"touch unrecorded # {'x' * 20_000}"]) + agent(world, "codex") + turn()
+    footprint = world.out / "f.json"
+    outcome = world.run_plan(plan, "--transcript", world.outside / "t", "--footprint", footprint)
+    assert outcome.error == ("CLEANUP_FAILED", "journey"), outcome
+    assert "The --transcript could not be written: No space" in outcome.stderr
+    assert "unrecorded" not in footprint.read_text()

@@ -129,6 +129,11 @@ def test_what_runs_no_model_costs_a_request_and_no_token(metered):
     assert proxy.meter.use == BudgetUse(None, 1, 6, 0)
 
 
+def test_a_route_that_looks_free_is_charged_what_it_reports(metered):
+    proxy = metered(answering(TEN), tokens=10)
+    assert [status(proxy, "/v1/messages;/count_tokens"), status(proxy)] == [200, 402]
+
+
 def test_an_upstream_that_hangs_up_may_have_charged(metered):
     proxy = metered(lambda handler: None, tokens=100)
     assert [status(proxy), status(proxy)] == [502, 402]
