@@ -65,7 +65,7 @@ def facts():
 
 
 def command(parser, name):
-    required, position = [], 0
+    required, optional, position = [], [], 0
     for action in parser._actions:
         if isinstance(action, argparse._SubParsersAction):
             for word, branch in action.choices.items():
@@ -76,10 +76,16 @@ def command(parser, name):
         required += labels[-1:] * (action.required and action.nargs != "*")
         takes = {0: "no value", None: "one value"}.get(action.nargs, f"{action.nargs} values")
         repeats = ", repeatedly" * isinstance(action, argparse._AppendAction)
+        if labels == ["argument 1"] and action.nargs == "?":
+            # Whoever gave it while it was required may go on giving it.
+            yield f"{name} argument 1 takes one value"
+            optional = labels
         for label in labels:
             yield f"{name} {label} takes {takes}{repeats}"
             yield from (f"{name} {label} may be {choice}" for choice in action.choices or ())
     yield f"{name} requires {sorted(required)}"
+    if optional:
+        yield f"{name} requires {sorted(required + optional)}"
 
 
 def plan_key(schema, path, definitions):
