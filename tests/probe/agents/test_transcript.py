@@ -7,6 +7,7 @@ import pytest
 from probe.agents.masking import masked
 from probe.secrets.finder import Finder
 from receipts import transcript as transcripts
+from tests.probe.agents.relay_rig import acknowledge
 from tests.probe.agents.rig import KEY, VENDORS, WRITER, agent, lines_of, script, turn, writing
 from tests.support.plans import step, table
 from tests.support.world import eventually
@@ -99,3 +100,23 @@ def test_no_call_runs_that_the_transcript_could_not_take(world, disk):
     assert outcome.error == ("CLEANUP_FAILED", "journey"), outcome
     assert "The --transcript could not be written: No space" in outcome.stderr
     assert "unrecorded" not in footprint.read_text()
+
+
+@real
+def test_a_relays_turns_have_the_transcript_the_rules_and_the_budget(world):
+    phase = {"name": "only", "artifact": "a", "produce": "Write.", "review": "Judge."}
+    review = [writing("claude", "b"), {"say": "VERDICT: approve"}]
+    plan = script([writing("codex", "b"), writing("codex", "a")], review, budget={"requests": 5})
+    plan += agent(world, "codex", "maker", tools={"allow": ["apply_patch"], "write": ["a"]})
+    plan += agent(world, "claude", "judge", tools={"ask": ["Write"]}, ask_timeout=0.1)
+    plan += step(relay={"producer": "maker", "reviewer": "judge", "phases": [phase]})
+    plan = world.write("plan.toml", f'version = 1\nname = "t"\n{plan}')
+    process = world.start("run", plan, "--transcript", file := world.out / "t.jsonl")
+    acknowledge(world, process)
+    outcome = world.finish(process)
+    assert outcome.status == 0 and "5 of 5 requests and 500 tokens" in outcome.stderr, outcome
+    assert [(c["agent"], c["decision"], c["asked"]) for c in lines_of(file, "call")] == [
+        ("maker", "denied", False),
+        ("maker", "allowed", False),
+        ("judge", "denied", True),
+    ]
