@@ -1,5 +1,6 @@
 """Defines and reads the lines of a transcript. Unlike a receipt, all of it is private."""
 
+from datetime import UTC
 from pathlib import Path
 from typing import Any, Literal
 
@@ -8,7 +9,7 @@ from msgspec import Struct
 
 from receipts import jsonio
 from receipts.errors import InputError
-from receipts.fields import RunId, Time, now, parse_time
+from receipts.fields import RunId, now, parse_time
 
 SCHEMA = "genesis-probe.transcript/1"
 MAX_BYTES = 256 * 1024 * 1024
@@ -33,7 +34,7 @@ class Host(Struct):
 
 
 class Line(Struct, kw_only=True, rename="camel", tag_field="type", tag=str.lower):
-    at: Time = msgspec.field(default_factory=now)
+    at: str = msgspec.field(default_factory=now)
 
 
 class Start(Line):
@@ -123,11 +124,13 @@ def read(path: Path) -> Transcript:
             line = decoder.decode(text)
         except (msgspec.DecodeError, RecursionError) as error:
             is_torn = number == len(texts) and not isinstance(error, msgspec.ValidationError)
-            if is_torn or not lines:
+            if is_torn and lines:
                 break
-            raise InputError(f"{path}, line {number}, is damaged: {error}") from None
-        if parse_time(line.at) is None:
-            raise InputError(f"{path}, line {number}, is damaged: its `at` is no time")
+            what = "is damaged" if lines else "is not a transcript's first line"
+            raise InputError(f"{path}, line {number}, {what}: {error}") from None
+        if not (time := parse_time(line.at)) or not time.tzinfo or not 1970 <= time.year < 9999:
+            raise InputError(f"{path}, line {number}, is damaged: `at` is no time with a zone")
+        line.at = time.astimezone(UTC).isoformat()
         if lines and isinstance(line, Start):
             raise InputError(f"{path}, line {number}, starts a second run; give each its own file")
         lines.append(line)

@@ -69,52 +69,40 @@ def take(
     A call must pass `tools` as well as the agent's own rules.
     """
     with agent.recorder.turn(agent, prompt):
-        return _take(run, gate, agent, everyone, prompt, seconds, tools)
-
-
-def _take(
-    run: Run,
-    gate: OpenGate,
-    agent: Agent,
-    everyone: Sequence[Agent],
-    prompt: str,
-    seconds: float | None,
-    tools: ToolRules | None,
-) -> Turn:
-    nonce = threads.fresh_nonce()
-    agent.setup(gate)
-    if altered := agent.altered_files():
-        next(e for e in agent.record.audit if e.row == "injected-files").verdict = "gap"
-        detail = f"changed before the turn: {', '.join(altered)}"
-        raise Halt(Fault(Code.HERMETIC_GAP, agent.name, "injected-files", detail=detail))
-    earlier = {e.row: e.verdict if agent.record.turns else "ok" for e in agent.record.audit}
-    agent.record.turns += 1
-    if tools:
-        counts = agent.record.tool_calls
-        counts.narrowed_turns = (counts.narrowed_turns or 0) + 1
-    # These speak for every turn, so they are open again until this one has been judged.
-    agent.record.thread_verified = None
-    for entry in agent.record.audit:
-        entry.verdict = "unknown"
-    run.ledger.checkpoint()
-    tool_gate = TurnGate(run, agent, agent.rules(tools))
-    launch = _launch(run, gate, agent, tool_gate, threads.with_nonce(prompt, nonce), seconds)
-    run.waiting.drain()
-    agent.recorder.rest()
-    said, found = _read(gate, agent, everyone, launch, nonce)
-    tally = reconcile(launch.decisions, said.calls, said.shell_starts)
-    agent.record.tool_calls.undecided += len(tally.undecided)
-    faults = _thread_faults(agent, everyone, launch.process, said, found)
-    if tally.undecided:
-        detail = f"ran without being allowed: {', '.join(tally.undecided)}"
-        count = len(tally.undecided)
-        faults.append(Fault(Code.TOOL_CALL_UNDECIDED, agent.name, times=count, detail=detail))
-    if agent.record.thread_verified:
-        faults += _audit_faults(run, agent.setup(gate), agent, launch, said, tally, earlier)
-    for fault in faults:
-        run.findings.halt(fault)
-    if faults:
-        raise Halt
+        nonce = threads.fresh_nonce()
+        agent.setup(gate)
+        if altered := agent.altered_files():
+            next(e for e in agent.record.audit if e.row == "injected-files").verdict = "gap"
+            detail = f"changed before the turn: {', '.join(altered)}"
+            raise Halt(Fault(Code.HERMETIC_GAP, agent.name, "injected-files", detail=detail))
+        earlier = {e.row: e.verdict if agent.record.turns else "ok" for e in agent.record.audit}
+        agent.record.turns += 1
+        if tools:
+            counts = agent.record.tool_calls
+            counts.narrowed_turns = (counts.narrowed_turns or 0) + 1
+        # These speak for every turn, so they are open again until this one has been judged.
+        agent.record.thread_verified = None
+        for entry in agent.record.audit:
+            entry.verdict = "unknown"
+        run.ledger.checkpoint()
+        tool_gate = TurnGate(run, agent, agent.rules(tools))
+        launch = _launch(run, gate, agent, tool_gate, threads.with_nonce(prompt, nonce), seconds)
+        run.waiting.drain()
+        agent.recorder.rest()
+        said, found = _read(gate, agent, everyone, launch, nonce)
+        tally = reconcile(launch.decisions, said.calls, said.shell_starts)
+        agent.record.tool_calls.undecided += len(tally.undecided)
+        faults = _thread_faults(agent, everyone, launch.process, said, found)
+        if tally.undecided:
+            detail = f"ran without being allowed: {', '.join(tally.undecided)}"
+            count = len(tally.undecided)
+            faults.append(Fault(Code.TOOL_CALL_UNDECIDED, agent.name, times=count, detail=detail))
+        if agent.record.thread_verified:
+            faults += _audit_faults(run, agent.setup(gate), agent, launch, said, tally, earlier)
+        for fault in faults:
+            run.findings.halt(fault)
+        if faults:
+            raise Halt
     run.console.emit(
         "GENESIS_PROBE_TURN", child=agent.name, allowed=tally.allowed, denied=tally.denied
     )

@@ -57,7 +57,7 @@ def test_a_line_that_was_cut_short_is_passed_over(tmp_path):
         (encoded().replace(b"transcript/1", b"transcript/2"), "this version reads"),
         (encoded().replace(b'"denied"', b'"maybe"'), "line 4, is damaged"),
         (encoded().replace(b'{"type":"reply"', b"{"), "line 6, is damaged"),
-        (encoded().replace(b"Z", b"Z ").replace(b"Z ", b"Z", 1), "line 2, is damaged"),
+        (encoded().replace(b"Z", b""), "no time with a zone"),
         (encoded() * 2, "a second run"),
     ],
     ids=range(8),

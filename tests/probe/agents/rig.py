@@ -3,6 +3,7 @@
 import os
 
 import orjson
+import pytest
 
 from tests.support.needs import TOP, program, tool
 from tests.support.plans import step, table
@@ -12,6 +13,11 @@ VENDORS = ["codex", "claude"]
 KEY = "made-up-real-key-0123456789abcdef"
 READER = {"codex": "view_image", "claude": "Read"}
 WRITER = {"codex": "apply_patch", "claude": "Write"}
+
+
+def real(test):
+    """Marks a test that runs a pinned program."""
+    return pytest.mark.slow(pytest.mark.confined(test))
 
 
 def pinned(vendor):

@@ -66,6 +66,7 @@ def relay(**keys):
         (one(tools={"allow": ["Read"], "read": ["~/a"]}), "takes paths like"),
         (one(tools={"allow": ["Read"], "read": ["!a"]}), "takes paths like"),
         (one(tools={"allow": ["Read"], "read": ["{python}"]}), "cannot use {python}"),
+        (one(tools={"allow": ["Read"], "read": ["a\tb"]}), "takes paths like"),
         (one(ask_timeout=0), "ask_timeout"),
         (one() + turn(tools=["Read"]), "is a table"),
         (one() + turn(tools={"alow": []}), "the nearest is `allow`"),

@@ -21,6 +21,7 @@ from tests.probe.agents.rig import (
     lines_of,
     patching,
     reading,
+    real,
     record,
     script,
     turn,
@@ -31,10 +32,6 @@ from tests.support.shell import Shell
 from tests.support.world import eventually
 
 each_vendor = pytest.mark.parametrize("vendor", VENDORS)
-
-
-def real(test):
-    return pytest.mark.slow(pytest.mark.confined(test))
 
 
 @pytest.mark.parametrize(
@@ -119,7 +116,8 @@ def test_the_closer_pattern_decides_and_the_stricter_table_wins():
     limited = {"ask": ["Write"], "write": ["/a"], "read": []}
     assert verdict([limited], "Write", files=FileUse("write", ["/a/x"])) == "ask"
     assert verdict([limited], "Write", files=FileUse("write", ["/b"])) == "deny"
-    assert verdict([limited], "Write", files=FileUse("read", ["/a/x"])) == "deny"
+    nothing = decide([ToolRules(**limited)], "id", "Write", {}, FileUse("read", ["/a/x"]))
+    assert not (nothing.allowed or nothing.asks) and nothing.reason.endswith("allows nothing.")
     assert verdict([{"allow": ["Write"]}], "Write", files=FileUse("write", None)) == "allow"
 
 

@@ -8,13 +8,19 @@ from probe.agents.masking import masked
 from probe.secrets.finder import Finder
 from receipts import transcript as transcripts
 from tests.probe.agents.relay_rig import acknowledge
-from tests.probe.agents.rig import KEY, VENDORS, WRITER, agent, lines_of, script, turn, writing
-from tests.support.plans import step, table
+from tests.probe.agents.rig import (
+    KEY,
+    VENDORS,
+    WRITER,
+    agent,
+    lines_of,
+    real,
+    script,
+    turn,
+    writing,
+)
+from tests.support.plans import allow, step, table
 from tests.support.world import eventually
-
-
-def real(test):
-    return pytest.mark.slow(pytest.mark.confined(test))
 
 
 def test_a_secret_is_masked_wherever_it_stands_in_the_arguments():
@@ -76,6 +82,17 @@ def test_each_call_has_its_own_decision_findings_and_footprint(world, vendor):
     assert (lines[-1]["status"], lines[-1]["code"]) == ("failure", outcome.error[0])
     assert "Go on" not in outcome.stderr
     assert "OUTSIDE_WRITE by coder" in world.cli("receipts", "report", "--transcript", file).stdout
+
+
+@real
+def test_without_the_kernel_it_has_the_calls_and_no_footprint(world):
+    plan = script(["touch a"]) + allow(unobserved="model") + allow(unobserved="coder")
+    plan += agent(world, "claude") + turn()
+    outcome = world.run_plan(plan, "--level", "attested", "--transcript", file := world.out / "t")
+    assert outcome.status == 0, outcome
+    assert [(effects["call"], effects["files"]) for effects in lines_of(file, "effects")] == [
+        (1, [])
+    ]
 
 
 @real
