@@ -12,6 +12,8 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from scripts.guests import boot, cache, docker, inside
@@ -19,7 +21,7 @@ from scripts.guests.catalog import GUESTS, PYTHON
 from tests.support import namespace
 
 CONTAINER = "container"
-MACHINES, QUICK = [*GUESTS, CONTAINER], ["6.1-x86_64", "6.1-arm64", CONTAINER]
+MACHINES, QUICK = [*GUESTS, CONTAINER], ["6.1-arm64", "6.1-x86_64", CONTAINER]
 #: Seconds after which a guest counts as hung.
 LIMIT, QUICK_LIMIT = 7200, 900
 #: The Debian package of each program that builds or boots a guest.
@@ -35,13 +37,14 @@ PROGRAMS = {
 def parse(words: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="scripts/machines",
-        usage="%(prog)s [--quick] [MACHINE ...]\n       %(prog)s [--root] MACHINE -- COMMAND ...",
+        usage="%(prog)s [--quick] [--jobs N] [MACHINE ...]\n       %(prog)s [--root] MACHINE -- COMMAND ...",
         description=__doc__,
         epilog="With a command, it runs just that, in the checkout, and exits with its status.",
     )
     add = parser.add_argument
     add("machines", nargs="*", metavar="MACHINE", help=f"{', '.join(MACHINES)}; all by default")
     add("--quick", action="store_true", help=f"a few checks, by default on {', '.join(QUICK)}")
+    add("--jobs", type=int, choices=range(1, 6), default=1, metavar="N", help="machines at a time")
     add("--root", action="store_true", help="run the command as root")
     cut = words.index("--") if "--" in words else len(words)
     arguments = parser.parse_intermixed_args(words[:cut])
@@ -87,16 +90,31 @@ def check(name: str, guest: boot.Machine | None, quick: bool) -> bool:
     return docker.run([*checks, f"{prefix}container"], as_root=True) == around == 0
 
 
+def check_apart(name: str, quick: bool) -> bool:
+    """Build and check one machine in a process of its own, and print its output in one piece."""
+    command = [sys.executable, "-m", __package__, name, *["--quick"] * quick]
+    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False)
+    print(done.stdout.decode(errors="replace"), end="", flush=True)
+    return done.returncode == 0
+
+
 def main() -> int:
     arguments = parse(sys.argv[1:])
-    guests = prepare(arguments.machines)
+    names, quick = arguments.machines, arguments.quick
     if arguments.command:
-        if guest := guests.get(arguments.machines[0]):
+        if guest := prepare(names).get(names[0]):
             return boot.run(guest, arguments.command, arguments.root, LIMIT)
         return docker.run(arguments.command, arguments.root)
-    held = {name: check(name, guests.get(name), arguments.quick) for name in arguments.machines}
-    print("----", *(f"{'ok  ' if ok else 'FAIL'} {name}" for name, ok in held.items()), sep="\n")
-    return 0 if all(held.values()) else 1
+    if arguments.jobs > 1:
+        with ThreadPoolExecutor(arguments.jobs) as pool:
+            held = list(pool.map(partial(check_apart, quick=quick), names))
+    else:
+        guests = prepare(names)
+        held = [check(name, guests.get(name), quick) for name in names]
+    if len(names) > 1:
+        rows = (f"{'ok  ' if ok else 'FAIL'} {name}" for name, ok in zip(names, held, strict=True))
+        print("---- all machines", *rows, sep="\n")
+    return 0 if all(held) else 1
 
 
 if __name__ == "__main__":

@@ -13,8 +13,9 @@ from scripts.guests.catalog import Guest
 
 #: The status of a guest that gave none: it crashed, or ran out of time.
 LOST = 125
-#: The last three only save time. With fixed addresses, QEMU translates Python's code just once.
-KERNEL_FLAGS = "panic=-1 quiet mitigations=off norandmaps cryptomgr.notests"
+#: These only save time. With fixed addresses, for one, QEMU translates Python's code just once.
+_FASTER = "norandmaps nokaslr mitigations=off init_on_alloc=0 transparent_hugepage=never"
+KERNEL_FLAGS = f"panic=-1 quiet cryptomgr.notests {_FASTER}"
 
 
 class Machine(NamedTuple):

@@ -71,7 +71,7 @@ GUEST: Checks = {
 QUICK_GUEST: Checks = {
     "security tests": _in_guest(
         *_under("kernel", "test_interfaces.py"),
-        *_under("observe", "test_file_calls.py", "test_socket_calls.py", "test_truncation.py"),
+        *_under("observe", "test_bindings.py", "test_file_calls.py", "test_truncation.py"),
         *_under(
             "observe", "test_syscalls.py::test_each_call_outside_is_denied_and_charged_to_its_step"
         ),

@@ -76,7 +76,14 @@ def _pytest(selected: Sequence[str], flags: Sequence[str], as_root: bool) -> dic
     """Each test's outcome. pytest itself counts as one that failed, if it ends in any other way."""
     # A descriptor, since the tests see a /tmp of their own.
     with tempfile.TemporaryFile() as file:
-        words = [PROGRAMS / "pytest", "-q", "--tb=short", "-p", "no:cacheprovider"]
+        words = [
+            PROGRAMS / "pytest",
+            "-q",
+            "--tb=short",
+            "--durations=15",
+            "-p",
+            "no:cacheprovider",
+        ]
         words += ["-p", record.__name__, f"--record-to={file.fileno()}", *flags, *selected]
         status = _call(words, as_root, pass_fds=[file.fileno()])
         file.seek(0)

@@ -80,9 +80,7 @@ def covered(folder, without=()):
     original = os.open(folder, os.O_RDONLY)
     with ExitStack() as stack:
         stack.callback(os.close, original)
-        stack.enter_context(
-            mounted("tmpfs", folder, f"mode={os.stat(original).st_mode & 0o7777:o}")
-        )
+        stack.enter_context(_emptied(folder))
         for name in set(os.listdir(original)) - set(without):
             source = Path(f"/proc/self/fd/{original}", name)
             with suppress(FileNotFoundError):  # a test beside this one has just removed it
@@ -102,6 +100,33 @@ def mounted(kind, folder, options):
         yield
     finally:
         _call("umount2", os.fsencode(folder), MNT_DETACH)
+
+
+@contextmanager
+def _emptied(folder):
+    """Mount an empty folder over this one: a tmpfs, unless a view could not be kept in one."""
+    mode = os.stat(folder).st_mode & 0o7777
+    if str(folder) not in ("/tmp", "/var/tmp") or _tmpfs_takes_attributes():
+        with mounted("tmpfs", folder, f"mode={mode:o}"):
+            yield
+        return
+    (on_disk := CHECKOUT / ".pytest_cache").mkdir(exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=on_disk, ignore_cleanup_errors=True) as empty:
+        os.chmod(empty, mode)
+        bind(Path(empty), Path(folder))
+        try:
+            yield
+        finally:
+            _call("umount2", os.fsencode(folder), MNT_DETACH)
+
+
+@cache
+def _tmpfs_takes_attributes():
+    """A user's overlay needs extended attributes, which tmpfs has had since Linux 6.6."""
+    with open(os.memfd_create("trial")) as file, suppress(OSError):
+        os.setxattr(file.fileno(), "user.trial", b"")
+        return True
+    return False
 
 
 def bind(source, target):
