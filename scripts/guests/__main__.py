@@ -37,7 +37,8 @@ PROGRAMS = {
 def parse(words: list[str]) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="scripts/machines",
-        usage="%(prog)s [--quick] [--jobs N] [MACHINE ...]\n       %(prog)s [--root] MACHINE -- COMMAND ...",
+        usage="%(prog)s [--quick] [--jobs N] [MACHINE ...]\n"
+        "       %(prog)s [--root] MACHINE -- COMMAND ...",
         description=__doc__,
         epilog="With a command, it runs just that, in the checkout, and exits with its status.",
     )

@@ -5,6 +5,7 @@ Usage: python -m scripts.guests.inside SET [GUEST]
 
 import json
 import os
+import socket
 import subprocess
 import sys
 import tempfile
@@ -18,6 +19,7 @@ from scripts.guests.catalog import GUESTS, UID, USER, Guest
 from scripts.guests.checks import SETS, Command, Tests
 
 PROGRAMS = Path(sys.executable).parent
+_YAMA = Path("/proc/sys/kernel/yama/ptrace_scope")
 _NEEDS_ROOT = "skipped: needs root"
 
 
@@ -47,9 +49,9 @@ def _differences(guest: Guest) -> Iterator[str]:
     """How this machine differs from the one that it stands for."""
     if not _kernel().startswith(f"{guest.architecture.machine} Linux {guest.linux}."):
         yield "it has another kernel"
-    if Path("/proc/sys/kernel/yama/ptrace_scope").read_text() != "1\n":
+    if not _YAMA.exists() or _YAMA.read_text() != "1\n":
         yield "Yama's scope is not 1"
-    if os.listdir("/sys/class/net") != ["lo"]:
+    if [name for _, name in socket.if_nameindex()] != ["lo"]:
         yield "it has a network device"
 
 
