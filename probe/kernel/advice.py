@@ -60,8 +60,8 @@ def for_views(settings: Settings) -> str | None:
         return f"they are turned off; `sudo sysctl {name}={value}` turns them on"
     if settings.filtered:
         return (
-            "a container's default limits do; --cap-add SYS_ADMIN for root, with --security-opt "
-            "apparmor=unconfined, lifts them"
+            "in a container, a view needs root, --cap-add SYS_ADMIN, --security-opt "
+            "apparmor=unconfined and TMPDIR on a volume"
         )
     if settings.apparmor_restricts_namespaces:
         return (
