@@ -14,7 +14,10 @@ from probe.rules.views import Mount
 
 NO_NAMESPACE = "this machine refuses a user namespace with mounts"
 NO_OVERLAY = "the kernel refuses an overlay of the project or of a shared folder"
-NO_ATTRIBUTES = "the temporary folder's file system lacks the extended attributes of an overlay"
+NO_ATTRIBUTES = (
+    "the temporary folder's file system lacks the extended attributes of an overlay (as tmpfs does "
+    "before Linux 6.6; set TMPDIR to a folder on a disk)"
+)
 
 
 def obstacle(wanted: Sequence[Mount]) -> str | None:
