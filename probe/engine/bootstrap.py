@@ -45,7 +45,9 @@ def _require_evidence(run: Run) -> None:
         raise blocked(f"A workspace, `forbid` and --footprint need level confined; {cure}.")
     for child in run.receipt.children:
         if child.sink_roles and sys.platform not in ("linux", "darwin"):
-            raise blocked(f"This system does not tell which process attests; {cure}.", child.name)
+            raise blocked(
+                "This system does not tell which process attests; use a Linux VM.", child.name
+            )
         if not child.sink_roles and not run.findings.excused("unobserved", child.name):
             fix = f'make it attest, or add [[allow]] unobserved = "{child.name}"'
             fix += f". For level confined: {cure}"

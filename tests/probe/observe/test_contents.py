@@ -96,13 +96,18 @@ def test_a_nameless_file_is_held_until_it_is_closed_and_no_longer(rig, monkeypat
     assert rig.run(work) == TRANSIENT
 
 
+def map_and_remove():
+    os.ftruncate(descriptor := os.open("a", os.O_CREAT | os.O_RDWR), 99)
+    libc.mmap.restype = ctypes.c_void_p
+    address = libc.mmap(None, 99, mmap.PROT_WRITE, mmap.MAP_SHARED, descriptor, 0)
+    os.close(descriptor)
+    os.unlink("a")
+    return address
+
+
 def test_a_nameless_file_that_is_only_mapped_is_held_too(rig):
     def work():
-        os.ftruncate(descriptor := os.open("a", os.O_CREAT | os.O_RDWR), 99)
-        libc.mmap.restype = ctypes.c_void_p
-        address = libc.mmap(None, 99, mmap.PROT_WRITE, mmap.MAP_SHARED, descriptor, 0)
-        os.close(descriptor)
-        os.unlink("a")
+        address = map_and_remove()
         ctypes.memmove(address, TOKEN.encode(), len(TOKEN))
 
     rig.confine(TOKEN)
@@ -118,11 +123,7 @@ def test_a_command_line_that_cannot_be_read_is_said_not_to_be_searched(rig, monk
 @pytest.mark.namespace
 def test_on_an_overlay_a_mapped_file_is_held_while_many_others_come_and_go(rig):
     def work():
-        os.ftruncate(descriptor := os.open("a", os.O_CREAT | os.O_RDWR), 99)
-        libc.mmap.restype = ctypes.c_void_p
-        address = libc.mmap(None, 99, mmap.PROT_WRITE, mmap.MAP_SHARED, descriptor, 0)
-        os.close(descriptor)
-        os.unlink("a")
+        address = map_and_remove()
         for _ in range(300):
             os.mknod("b")
             os.unlink("b")

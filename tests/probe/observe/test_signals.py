@@ -7,6 +7,7 @@ from unittest.mock import Mock
 
 import pytest
 
+from probe.kernel import bpf
 from probe.kernel.syscalls import CALLS
 from probe.rules.verdict import PROCEED, Verdict
 from tests.probe.observe.rig import error_of
@@ -49,3 +50,16 @@ def test_without_a_signal_scope_a_job_cannot_end_its_keeper(rig, how):
 
     rig.confine(without=["signal_scope"])
     assert rig.run(call) == []
+
+
+def test_shielding_a_runner_that_is_process_1_leaves_a_signal_for_everyone_to_the_observer(
+    monkeypatch, rig
+):
+    def assemble(reads, shielded, *rest, real=bpf.assemble):
+        (rig.root / "shielded").write_text(repr(shielded[:1] + [-1] * (-1 in shielded)))
+        return real(reads, shielded, *rest)
+
+    monkeypatch.setattr(bpf, "assemble", assemble)
+    rig.confine()
+    rig.jobs.sandbox.confinement._trusted = [1]
+    assert (rig.run(int), (rig.root / "shielded").read_text()) == ([], "[1]")

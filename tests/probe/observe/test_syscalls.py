@@ -291,6 +291,6 @@ def test_an_attempt_allowance_denies_without_a_finding(anyone, outside):
 
 
 def test_an_x32_call_is_killed_or_does_not_exist(world):
-    code = "import ctypes; exit(-ctypes.CDLL(None).syscall(0x40000000 | 39))"
+    code = "import ctypes, os; os._exit(ctypes.CDLL(None).syscall(0x40000000 | 39))"
     outcome = world.run_plan(step(command=python(code)))
-    assert outcome.receipt["findings"][0]["exitCode"] == (128 + 31 if NATIVE.foreign_bit else 1)
+    assert outcome.receipt["findings"][0]["exitCode"] == (128 + 31 if NATIVE.foreign_bit else 255)
