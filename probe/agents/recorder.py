@@ -35,8 +35,6 @@ from receipts.codes import Code
 
 #: Seconds that a request to the model waits for the cut. Past that, the cut only comes late.
 CUT_PATIENCE = 2.0
-#: For one call. The receipt's counts go on.
-MAX_FINDINGS = 200
 
 
 class Agent(Protocol):
@@ -91,7 +89,6 @@ class Recorder:
         run.processes.end_period(run.findings.step)
         self._contacts = run.ledger.contacts.copy()
         self._write(lines.Prompt(*names, agent.record.agent, run.findings.step, prompt))
-        run.waiting.check()
         usual, agent.proxy.on_request = agent.proxy.on_request, self._before_request
         try:
             yield
@@ -185,9 +182,7 @@ class Recorder:
         if not self._running or fault.code in (Code.PROBE_INTERRUPTED, Code.BUDGET_EXCEEDED):
             self._write(lines.Finding(problem))
         elif problem not in self._problems:
-            codes = {known.code for known in self._problems}
-            if len(self._problems) < MAX_FINDINGS or problem.code not in codes:
-                self._problems.append(problem)
+            self._problems.append(problem)
 
     def _end(self) -> None:
         receipt, file = self._run.receipt, self._file

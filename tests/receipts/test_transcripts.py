@@ -58,9 +58,13 @@ def test_a_line_that_was_cut_short_is_passed_over(tmp_path):
         (encoded().replace(b'"denied"', b'"maybe"'), "line 4, is damaged"),
         (encoded().replace(b'{"type":"reply"', b"{"), "line 6, is damaged"),
         (encoded().replace(b"Z", b""), "no time with a zone"),
+        (encoded().replace(b"Z", b"Y"), "no time with a zone"),
+        (encoded().replace(b'"at":"2', b'"at":"0'), "no time with a zone"),
+        (encoded().replace("é".encode(), b"\xe9"), "not UTF-8"),
+        (b"text", "line 1, is not a transcript's first line"),
         (encoded() * 2, "a second run"),
     ],
-    ids=range(8),
+    ids=range(12),
 )
 def test_a_damaged_file_is_refused(tmp_path, data, complaint):
     with pytest.raises(InputError, match=complaint):

@@ -58,13 +58,16 @@ class TurnGate:
 
     def _take(self, waiting: _Waiting) -> None:
         if self._closed:
-            return waiting.done.set()
+            waiting.done.set()
+            return
         call, files = waiting.call, self._files(waiting.call)
         decision = toolgate.decide(self._rules, call.id, call.tool, call.arguments, files)
-        if decision.asks and self._operator:
+        if decision.asks:
+            assert self._operator
             on_answer = partial(self._answered, waiting, decision, files)
-            return self._operator.ask(waiting, self._agent.name, call, files, on_answer)
-        return self._settle(waiting, decision, files)
+            self._operator.ask(waiting, self._agent.name, call, files, on_answer)
+        else:
+            self._settle(waiting, decision, files)
 
     def _give_up(self, waiting: _Waiting) -> None:
         if self._operator:

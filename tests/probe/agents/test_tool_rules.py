@@ -267,3 +267,18 @@ def test_asking_needs_the_confinement(world):
     plan += agent(world, "claude", tools={"ask": ["Bash"]}) + turn()
     outcome = world.run_plan(plan, "--level", "attested")
     assert outcome.status == 3 and "`tools.ask` needs level confined" in outcome.stderr
+
+
+@real
+def test_asking_needs_a_private_control_folder(world):
+    (folder := world.store / f".control-{os.geteuid()}").mkdir()
+    folder.chmod(0o755)
+    plan = script(["ls"]) + agent(world, "claude", tools={"ask": ["Bash"]}) + turn()
+    outcome = world.run_plan(plan)
+    assert outcome.status == 3 and "control socket for `tools.ask`" in outcome.stderr
+
+
+def test_an_answer_with_no_run_is_an_error(world):
+    outcome = world.cli("calls", "allow", "0" * 8, "--json")
+    assert (outcome.status, orjson.loads(outcome.stdout)["state"]) == (2, "none")
+    assert "no agent run is unfinished" in outcome.stderr

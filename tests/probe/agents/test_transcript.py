@@ -96,6 +96,28 @@ def test_without_the_kernel_it_has_the_calls_and_no_footprint(world):
 
 
 @real
+def test_what_no_call_did_is_charged_to_none(world):
+    plan = script(["touch started; sleep 60"]) + agent(world, "claude")
+    plan += step(command=["sh", "-c", f"touch {world.outside}/x; true"]) + turn()
+    plan = world.write("plan.toml", f'version = 1\nname = "t"\n{plan}')
+    process = world.start("run", plan, "--transcript", file := world.out / "t.jsonl")
+    eventually(lambda: list(world.tmp.glob("gp-*/work/started")))
+    process.terminate()
+    world.finish(process)
+    codes = [line["finding"]["code"] for line in lines_of(file, "finding")]
+    assert list(dict.fromkeys(codes)) == ["OUTSIDE_WRITE", "PROBE_INTERRUPTED"]
+    assert [effects["findings"] for effects in lines_of(file, "effects")] == [[]]
+    assert lines_of(file, "done")[0]["completed"] is False
+
+
+@real
+def test_a_file_that_cannot_be_made_ends_the_run_before_any_turn(world):
+    plan = script(["ls"]) + agent(world, "codex") + turn()
+    outcome = world.run_plan(plan, "--transcript", world.out / ("t" * 300))
+    assert outcome.error == ("CLEANUP_FAILED", "bootstrap"), outcome
+
+
+@real
 def test_it_is_written_as_the_run_goes_and_outlives_a_killed_runner(world):
     file = world.out / "t.jsonl"
     plan = script(["touch started; sleep 60"]) + agent(world, "claude") + turn()
