@@ -53,6 +53,7 @@ class Settings(TypedDict, total=False):
     keep: Iterable[StrPath]
     footprint: StrPath | None
     patch: StrPath | None
+    transcript: StrPath | None
     lock: StrPath | None
     update: bool
     #: Each is `KIND=VALUE`, or a pair of them. A mapping gives one value for each kind.
@@ -128,7 +129,7 @@ def _execute(words: list[str], settings: Settings) -> Receipt:
     if unknown := settings.keys() - Settings.__optional_keys__:
         raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
     plain = ("level", "timeout", "receipt", "private_report", "sign", "footprint", "patch", "lock")
-    flags = _flags({key: value for key, value in settings.items() if key in plain})
+    flags = _flags({key: value for key, value in settings.items() if key in (*plain, "transcript")})
     flags += ["--strict"] * settings.get("strict", False)
     flags += ["--sinkhole"] * settings.get("sinkhole", False)
     flags += ["--update"] * settings.get("update", False)

@@ -159,3 +159,8 @@ def test_a_relays_turns_have_the_transcript_the_rules_and_the_budget(world):
         ("maker", "allowed", False),
         ("judge", "denied", True),
     ]
+
+
+def test_the_python_api_passes_it_on(world):
+    code = "import probe; probe.run_command(['true'], transcript='t.jsonl')"
+    assert "needs a plan with an agent" in world.finish(world.spawn(["python", "-c", code])).stderr
