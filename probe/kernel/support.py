@@ -40,10 +40,10 @@ def survey() -> Offer:
         found = found._replace(landlock=landlock.abi())
     except OSError as error:
         return found._replace(landlock_error=error.errno or errno.ENOSYS)
-    return _try_in_child(found)
+    return _try_observing(found)
 
 
-def _try_in_child(found: Offer) -> Offer:
+def _try_observing(found: Offer) -> Offer:
     from probe.kernel import bpf, memory, pidfd, seccomp
 
     word = ctypes.create_string_buffer(b"readable")

@@ -10,6 +10,7 @@ from receipts.model import Place
 
 _SHORTAGES = {
     errno.EMFILE: "file descriptors; raise `ulimit -n`",
+    errno.ETOOMANYREFS: "file descriptors; raise `ulimit -n`",  # It limits those in transit too.
     errno.ENFILE: "file descriptors; the system's table is full",
     errno.ENOMEM: "memory; free some, or raise `ulimit -v`",
 }
@@ -45,6 +46,13 @@ class Halt(Exception):
 def out_of_time(code: Code, child: str | None, detail: str) -> Fault:
     """The fault for a wait that ran out, so that it does not read as a wrong result."""
     return Fault(code, child, timed_out=True, advice=OUT_OF_TIME, detail=detail)
+
+
+def of_warden(bug: str, error: int) -> Fault:
+    """The fault for a warden that has failed, with this errno if any."""
+    if error in _SHORTAGES:
+        return unexpected(OSError(error, ""))
+    return Fault(Code.UNEXPECTED_FAILURE, detail=f"the warden failed with {bug}")
 
 
 def unexpected(error: BaseException) -> Fault:

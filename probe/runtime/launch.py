@@ -10,7 +10,7 @@ from probe.root import layout
 from probe.rules.traffic import AnswerChannel, Connection, Query, Traffic
 from probe.rules.verdict import Totals, Traces
 from probe.runtime import environment, sightings
-from probe.runtime.faults import Fault
+from probe.runtime.faults import of_warden
 from probe.runtime.findings import Findings
 from probe.runtime.ledger import Ledger
 from probe.runtime.loop import Loop
@@ -22,7 +22,6 @@ from probe.warden import messages
 from probe.warden.client import WardenClient
 from probe.warden.lease import Lease
 from probe.warden.messages import Spawn
-from receipts.codes import Code
 from receipts.model import Child
 
 if TYPE_CHECKING:
@@ -155,9 +154,8 @@ class Processes:
                 self._ledger.checkpoint()
             case Totals():
                 self.totals, self._ledger.receipt.cancelled_calls = event, event.cancelled_calls
-            case messages.Crashed(bug):
-                detail = f"the warden failed with {bug}"
-                self._findings.halt(Fault(Code.UNEXPECTED_FAILURE, detail=detail))
+            case messages.Crashed(bug, error):
+                self._findings.halt(of_warden(bug, error))
             case messages.Mounted(top):
                 self.sight = Sight(top)
             case messages.Started(job, pid):

@@ -21,8 +21,18 @@ def report_seen(findings: Findings, name: str, seen: Seen) -> None:
     fault = Fault(code, name, place=seen.place, times=seen.times, detail=seen.detail)
     fault = fault._replace(target=seen.target, operation=seen.operation, program=seen.program)
     fault = fault._replace(span=seen.span)
+    if code == Code.EVIDENCE_UNAVAILABLE and seen.operation:
+        fault = fault._replace(advice=_advice_for(seen))
     shuts_gate = findings.phase == Phase.ATTESTATION and not findings.only_warns(fault)
     (findings.halt if code == Code.EVIDENCE_UNAVAILABLE or shuts_gate else findings.report)(fault)
+
+
+def _advice_for(seen: Seen) -> str:
+    """Why a call could not be judged. The observer's `detail` holds its own words alone."""
+    from probe.kernel import advice, settings
+
+    why = seen.detail or advice.for_unreadable_child(settings.read())
+    return f"{why[0].upper()}{why[1:]}."
 
 
 def report_left(findings: Findings, name: str, left: Left) -> None:

@@ -68,7 +68,7 @@ def test_root_in_a_container_is_told_of_the_capability_that_it_lacks(world):
     as_nobody = ["setpriv", "--reuid", "65534", "sh", "-c", "echo > /dev/null"]
     blocked = world.run("run", "--", *as_nobody, preexec_fn=container.like_docker)
     assert blocked.status == 3, blocked
-    assert lacks(container.like_docker)["tracing"] in blocked.report
+    assert lacks(container.like_docker)["tracing"] in blocked.stderr
     if settings.read().traces:  # Otherwise this test is itself in such a container.
         cured = container.limits(add=[container.CAP_SYS_PTRACE])
         assert not {"tracing", "wildcards"} & lacks(cured).keys()

@@ -136,3 +136,21 @@ def test_a_missing_program_is_a_missing_prerequisite(world):
     outcome = world.run_plan(child("db", ["no-such-program"], sinks=["logs"]))
     assert (outcome.status, outcome.error) == (3, ("EVIDENCE_UNAVAILABLE", "bootstrap"))
     assert "`no-such-program` is missing" in outcome.stderr
+
+
+@pytest.mark.confined
+@pytest.mark.parametrize(
+    ("call", "error"),
+    [
+        ("probe.kernel.seccomp.mark_position", "ETOOMANYREFS"),
+        ("probe.kernel.landlock.Ruleset.grant", "EMFILE"),
+    ],
+)
+def test_a_warden_that_is_short_of_descriptors_names_the_limit(world, call, error):
+    code = f"""import errno, sys, probe.cli
+from unittest.mock import patch
+patch({call!r}, side_effect=OSError(errno.{error}, "")).start()
+sys.exit(probe.cli.main())"""
+    outcome = world.finish(world.spawn([sys.executable, "-c", code, "run", "--", "true"]))
+    assert (outcome.status, "raise `ulimit -n`" in outcome.stderr) == (3, True), outcome
+    assert world.roots() == []
