@@ -101,6 +101,7 @@ def test_the_settings_are_read_from_proc():
         "unprivileged_userns_clone": 0,
     }
     with namespace.covered("/proc/sys/kernel", without=os.listdir("/proc/sys/kernel")):
+        os.chmod("/proc/sys/kernel", 0o755)
         put("/proc/sys/kernel", {name: f"{value}\n" for name, value in values.items()})
         found = settings.read()
     assert found[-3:] == (2, True, "kernel.unprivileged_userns_clone")

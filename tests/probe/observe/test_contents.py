@@ -121,6 +121,7 @@ def test_a_command_line_that_cannot_be_read_is_said_not_to_be_searched(rig, monk
 
 
 @pytest.mark.namespace
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root, to mount an overlay")
 def test_on_an_overlay_a_mapped_file_is_held_while_many_others_come_and_go(rig):
     def work():
         address = map_and_remove()
