@@ -127,7 +127,8 @@ def _launch(
     # The hook's report of the prompt is a moment at which the agent is known to be alive.
     def look() -> None:
         with suppress(psutil.Error):
-            launch.environment = psutil.Process(launch.process.pid).environ() or None
+            found, own = psutil.Process(launch.process.pid).environ(), agent.adapter.LAUNCHER_SETS
+            launch.environment = {n: v for n, v in found.items() if not n.startswith(own)} or None
 
     hook = HookServer(agent.hook_socket, tool_gate.judge, look)
     stdio = pipes(Callbacks(raw=capture), stdin=_readable(run.root, prompt))

@@ -44,6 +44,8 @@ class Adapter(Protocol):
     LOADS_PLUGINS: bool
     #: Variables that would change its home, provider or login; a plan may not set them.
     RESERVED: tuple[str, ...]
+    #: The starts of the names of variables that the vendor's own launcher adds.
+    LAUNCHER_SETS: tuple[str, ...]
     #: Machine-wide settings, which the program loads whatever it is told.
     MANAGED: tuple[str, ...]
     #: The tools that `read` and `write` limit.

@@ -30,6 +30,7 @@ RESERVED: tuple[str, ...] = (
     *("CLAUDE_CODE_OAUTH_*", "CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX"),
     *("CLAUDE_CODE_USE_FOUNDRY", "ENABLE_TOOL_SEARCH", "PROBE_*", *_SWITCHED_OFF),
 )
+LAUNCHER_SETS: tuple[str, ...] = ()
 MANAGED: tuple[str, ...] = ("/etc/claude-code", "/Library/Application Support/ClaudeCode")
 FILE_TOOLS: dict[str, Access] = {
     **dict.fromkeys(("Read", "Glob", "Grep"), "read"),

@@ -16,6 +16,8 @@ PACKAGE = "@openai/codex"
 TESTED = "0.177.3"
 LOADS_PLUGINS = False
 RESERVED: tuple[str, ...] = ("CODEX_*", "PROBE_*")
+# The kernel shows these where Node can replace itself with the program, from 22.15 on.
+LAUNCHER_SETS: tuple[str, ...] = ("CODEX_MANAGED_BY_", "CODEX_MANAGED_PACKAGE_ROOT")
 MANAGED: tuple[str, ...] = ("/etc/codex",)
 FILE_TOOLS: dict[str, Access] = {"view_image": "read", "apply_patch": "write"}
 SCRATCH = r"(?!)"

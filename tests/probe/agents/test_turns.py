@@ -21,6 +21,7 @@ from tests.probe.agents.rig import (
     script,
     turn,
 )
+from tests.support.needs import tool
 from tests.support.plans import allow, child, step, table
 from tests.support.world import eventually
 
@@ -43,6 +44,13 @@ def test_the_example_runs_unattended(anyone, vendor):
     assert record(outcome)["injected"] == [{"kind": "context", "sha256": context}]
     assert not any(text in anyone.receipt_file.read_text() for text in ("touch", "Create"))
     assert (anyone.roots(), list(anyone.home.iterdir())) == ([], [])
+
+
+def test_codex_may_replace_its_launcher_as_it_does_under_node_22(world):
+    put_on_path(world, "codex")
+    world.env["PATH"] = f"{tool('node22')}/bin:{world.env['PATH']}"
+    outcome = world.run("run", EXAMPLES / "codex.toml")
+    assert (outcome.status, "environment" in rows(outcome, "ok")) == (0, True), outcome
 
 
 @each_vendor
