@@ -7,6 +7,7 @@ from probe.runtime.ledger import Ledger
 from probe.runtime.run import Run
 from receipts import claims
 from receipts.agents import spending
+from receipts.codes import Code
 from receipts.escaping import printable
 from receipts.model import Finding, Receipt, as_json
 
@@ -48,9 +49,11 @@ def next_steps(ledger: Ledger) -> list[str]:
     """Public advice: for the run's error first, then for its other findings and warnings."""
     faults = [entry.fault for entry in ledger.details]
     error, advice = ledger.receipt.error, [fault.advice for fault in faults if fault.advice]
-    if error and not any(fault.advice for fault in faults if fault.code == error.code):
+    advised = {fault.code for fault in faults if fault.advice}
+    advised |= {Code.PROBE_INTERRUPTED} if ledger.sequel else set()
+    if error and error.code not in advised:
         advice.insert(0, str(claims.next_step(ledger.receipt)))
-    return list(dict.fromkeys(advice))[:MAX_LINES]
+    return [*list(dict.fromkeys(advice))[:MAX_LINES], *filter(None, [ledger.sequel])]
 
 
 def _capped(lines: list[str]) -> list[str]:

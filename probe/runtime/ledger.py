@@ -65,6 +65,8 @@ class Ledger:
         self.contacts: Counter[Contact] = Counter()
         #: For a lock: the tools that each MCP child lists.
         self.surfaces: dict[str, list[dict[str, Any]]] = {}
+        #: For the summary: how to go on with the work, where it need not be begun again.
+        self.sequel: str | None = None
         self._signer = signer
         self._groups: dict[tuple[object, ...], Finding] = {}
         self._began = time.monotonic()

@@ -23,6 +23,7 @@ from probe.runtime.open_gate import OpenGate
 from probe.runtime.run import Run
 from receipts import store
 from receipts.codes import Code
+from receipts.escaping import printable
 
 
 class Saving(Feature, Saver):
@@ -114,8 +115,8 @@ class Saving(Feature, Saver):
                 advice = f"The bundle could not be put beside the checkpoint: {error.strerror}."
                 run.findings.report(Fault(Code.CLEANUP_FAILED, advice=advice))
         if not lineage.ending(run.receipt, machine.state):
-            given = shlex.quote(str(run.options.checkpoint))
-            run.console.say(f"genesis-probe: to go on with the relay: run --resume {given}")
+            given = printable(shlex.quote(str(run.options.checkpoint)))
+            run.ledger.sequel = f"To go on with the relay: genesis-probe run --resume {given}"
 
     def _keep_from_children(self) -> None:
         run, path = self._run, str(self._folder.path)

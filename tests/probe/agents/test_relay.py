@@ -23,6 +23,8 @@ def test_the_example_completes_with_one_revision(world):
     kept = world.out / "kept"
     process = world.start("run", EXAMPLES / "relay.toml", "--evidence", kept)
     stale = "00000000"
+    waiting(world, process)
+    assert "what the user will see" in steer(world, "ask", "Why block it?")["answer"]
     for expected in (("design", 1, "block"), ("design", 2, "approve"), ("build", 1, "approve")):
         status = waiting(world, process)
         assert (status["phase"], status["round"], status["verdict"]) == expected
@@ -38,7 +40,7 @@ def test_the_example_completes_with_one_revision(world):
     assert outcome.status == 0, outcome
     assert verdicts(outcome) == [[("block", True), ("approve", True)], [("approve", True)]]
     agents = outcome.receipt["agents"]
-    assert [(a["turns"], a["threadVerified"]) for a in agents["children"]] == [(3, True)] * 2
+    assert [(a["turns"], a["threadVerified"]) for a in agents["children"]] == [(3, True), (4, True)]
     bundle = kept / "relay/relay.bundle"
     assert hashlib.sha256(bundle.read_bytes()).hexdigest() == agents["relay"]["bundleSha256"]
     subprocess.run(["git", "clone", "-q", bundle, world.out / "clone"], env=world.env, check=True)

@@ -91,6 +91,10 @@ def replace_in(path, old, new):
 
 
 def test_a_resumed_run_binds_the_receipt_before_it(saved):
+    assert (
+        f"Next: To go on with the relay: genesis-probe run --resume {saved.path}"
+        in saved.first.stderr
+    )
     assert saved.path.stat().st_mode & 0o077 == 0
     assert saved.receipt().read_bytes() == saved.world.receipt_file.read_bytes()
     for _ in range(2):
@@ -240,7 +244,9 @@ def test_an_altered_receipt_is_refused(saved):
 def test_a_finished_relay_is_refused_and_its_bundle_is_kept(saved):
     saved.add_round(acknowledged=NOW)
     # No agent has a turn here, so the run cannot succeed, but it does make the bundle.
-    assert saved.resume().receipt["agents"]["relay"]["bundleVerified"] is True
+    outcome = saved.resume()
+    assert outcome.receipt["agents"]["relay"]["bundleVerified"] is True
+    assert "--resume" not in outcome.stderr
     assert (saved.path / "relay.bundle").read_bytes().startswith(b"# v2 git bundle")
     assert "has finished: every phase was approved" in saved.refusal()
 

@@ -88,6 +88,7 @@ def test_a_relay_resumes_at_a_review_and_in_mid_turn(world, unbroken, number, ve
     def cut(process):
         outcome = interrupt(world, process, number)
         assert (outcome.codes, world.roots()) == ({"PROBE_INTERRUPTED"}, []), outcome
+        assert "Run it again" not in outcome.stderr
         return outcome.receipt["runId"], hashlib.sha256(world.receipt_file.read_bytes()).hexdigest()
 
     process = begin(world, plan)
