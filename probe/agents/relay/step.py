@@ -28,7 +28,7 @@ from receipts.fields import now
 #: The most questions about one review, and the most directions for one phase.
 MAX_TEXTS = 50
 #: All that a reviewer may use for an answer, so that a question changes nothing.
-_READING = ToolRules(allow=["Read", "Grep", "Glob"])
+_READING = ToolRules(allow=["Read"])
 
 
 class Saver:
