@@ -30,15 +30,29 @@ def _under(folder: str, *names: str) -> tuple[str, ...]:
 def _in_guest(*selected: str) -> Tests:
     # For an ordinary user, the cases `world` and `own` only repeat their twins.
     flags = ("-m", "not slow", "-k", "not [world] and not [world- and not -own]")
-    return Tests(selected, (*flags, *(f"--ignore={path}" for path in _SAME_ON_EVERY_KERNEL)))
+    return Tests(selected, (*flags, *(f"--deselect={test}" for test in _LEFT_TO_THE_HOST)))
 
 
-_SAME_ON_EVERY_KERNEL = (
+#: These take minutes under emulation, and ask nothing of the kernel that the others do not.
+_LEFT_TO_THE_HOST = (
     *_under("kernel", "test_architecture.py"),
-    *_under("observe", "test_forbidding.py", "test_warnings.py"),
+    *_under("observe", "test_forbidding.py", "test_noise.py", "test_warnings.py"),
+    *_under(
+        "observe",
+        "test_network.py::test_allowances_open_exactly_what_they_name",
+        "test_syscalls.py::test_a_write_allowance_works_and_is_declared",
+        "test_syscalls.py::test_attempts_are_charged_exactly_beside_a_busy_neighbour",
+        "test_syscalls.py::test_findings_stay_grouped_however_many_paths",
+    ),
 )
 _PATIENTLY = ("--level=confined", "--timeout=300")
 _CONTAINER = "tests/project/test_container.py"
+_EACH_VERB = (
+    "test_run_denies_and_reports_each_escape",
+    "test_a_workspace_is_a_copy_and_changes_nothing_real",
+    "test_a_host_is_stood_in_for_and_gets_only_its_own_secret",
+    "test_audit_names_each_concern",
+)
 _REHEARSAL = Command(("rehearse", *_PATIENTLY))
 _HOST = "tests/probe/egress/test_gateway.py::test_canned_replies"
 _BOTH_MODES = _under(
@@ -50,15 +64,18 @@ _BOTH_MODES = _under(
 GUEST: Checks = {
     "security tests": _in_guest(
         *(f"tests/probe/{folder}" for folder in ("kernel", "observe", "warden")),
-        *_under("engine", "test_cleanup.py", "test_levels.py", "test_lost_evidence.py"),
+        *_under(
+            "engine",
+            "test_cleanup.py::test_a_stubborn_daemon_is_ended_and_reported_unless_allowed",
+            "test_lost_evidence.py",
+        ),
     ),
     "conformance": Command(("conformance", "--jobs=1", *_PATIENTLY)),
     "both workspace modes": _in_guest(
         *_BOTH_MODES,
         *_under(
             "workspace",
-            "test_containment.py::test_protect_outranks_the_workspace",
-            "test_listeners.py",
+            "test_listeners.py::test_a_listener_is_bound_to_the_loopback_device",
             "test_project.py::test_a_real_folder_can_be_renamed",
             "test_project.py::test_sockets_and_unnamed_files_work",
             "test_project.py::test_the_kernel_itself_closes_the_neighbours_in_tmp",
@@ -66,7 +83,9 @@ GUEST: Checks = {
     ),
     "a mocked host": _in_guest(_HOST),
     "the rehearsal": _REHEARSAL,
-    "a container": Tests((_CONTAINER,), ("-k", "root-as-pid-1"), as_root=True),
+    "a container": Tests(
+        tuple(f"{_CONTAINER}::{test}[root-as-pid-1]" for test in _EACH_VERB), as_root=True
+    ),
 }
 QUICK_GUEST: Checks = {
     "security tests": _in_guest(

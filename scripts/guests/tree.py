@@ -52,6 +52,7 @@ def _job(command: Sequence[str], as_root: bool) -> str:
     return f"""set -e
         install -d -m 700 -o {UID} -g {UID} /home/{USER}
         cd {CHECKOUT}
+        chown {UID}:{UID} .venv
         find . -path ./.venv -prune -o -exec chown -h {UID}:{UID} {{}} +
         exec {shlex.join(["env", "-i", *variables, *user, *command])}
     """

@@ -88,7 +88,7 @@ def test_every_selection_names_a_file_and_a_test_that_exist():
     for selection in (s for c in every if isinstance(c, checks.Tests) for s in c.selected):
         path, _, test = selection.partition("::")
         assert (TOP / path).exists(), selection
-        assert not test or f"def {test}(" in (TOP / path).read_text(), selection
+        assert not test or f"def {test.partition('[')[0]}(" in (TOP / path).read_text(), selection
 
 
 def test_another_machine_than_the_guest_is_refused(monkeypatch, capsys):
