@@ -1,3 +1,3 @@
 """Holds the release number, for the package and for every receipt."""
 
-VERSION = "0.2.0"
+VERSION = "0.3.0"

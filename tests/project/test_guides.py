@@ -1,5 +1,6 @@
 """The manual says what the product does."""
 
+import os
 import re
 
 import pytest
@@ -51,15 +52,22 @@ def test_every_link_leads_somewhere(page):
 
 
 @pytest.mark.confined
-def test_the_readme_shows_a_real_leak(world):
-    command, *shown = (
-        (TOP / "README.md").read_text().split("```console\n$ ")[1].split("```")[0].splitlines()
+@pytest.mark.parametrize(
+    ("command", "status"), [("genesis-probe rehearse", 0), ("pytest -q --genesis-probe", 1)]
+)
+def test_the_readme_shows_real_output(world, command, status):
+    shown = (TOP / "README.md").read_text().partition(f"$ {command}\n")[2].partition("\n```")[0]
+    world.write(
+        "test_settings.py",
+        "from pathlib import Path\n"
+        "def test_defaults(): pass\n"
+        "def test_save(): (Path.home() / '.apprc').write_text('dark')\n",
     )
-    outcome = world.finish(world.spawn(["sh", "-c", command]))
-    printed = outcome.stderr.splitlines()
-    assert outcome.status == 1
-    assert [line for line in shown if line != "..." and line not in printed] == []
-    assert list(world.project.iterdir()) == list(world.home.iterdir()) == []
+    outcome = world.finish(world.spawn(command.split()))
+    pattern = re.escape(shown).replace(re.escape("..."), ".*")
+    assert outcome.status == status and len(shown.splitlines()) > 3, outcome
+    assert re.search(pattern, outcome.stdout + outcome.stderr, re.DOTALL), outcome
+    assert (os.listdir(world.project), os.listdir(world.home)) == (["test_settings.py"], [])
 
 
 def test_the_hosts_guide_shows_its_example_and_every_variable():
