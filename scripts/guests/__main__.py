@@ -93,7 +93,8 @@ def check(name: str, guest: boot.Machine | None, quick: bool) -> bool:
 
 def check_apart(name: str, quick: bool) -> bool:
     """Build and check one machine in a process of its own, and print its output in one piece."""
-    command = [sys.executable, "-m", __package__, name, *["--quick"] * quick]
+    command = ["setpriv", "--pdeathsig=TERM", sys.executable, "-m", __package__, name]
+    command += ["--quick"] * quick
     done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, check=False)
     print(done.stdout.decode(errors="replace"), end="", flush=True)
     return done.returncode == 0

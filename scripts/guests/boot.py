@@ -34,7 +34,14 @@ def run(machine: Machine, command: Sequence[str], as_root: bool, seconds: float)
         scratch = Path(name)
         _pack_initramfs(machine, scratch)
         tree.pack(scratch / "tree", command, as_root)
-        limit = ["timeout", "--foreground", "--kill-after=5", str(seconds)]
+        limit = [
+            "setpriv",
+            "--pdeathsig=TERM",
+            "timeout",
+            "--foreground",
+            "--kill-after=5",
+            str(seconds),
+        ]
         with subprocess.Popen(
             [*limit, *qemu_command(machine)],
             cwd=scratch,

@@ -18,4 +18,5 @@ def run(command: Sequence[str], as_root: bool) -> int:
     with container.overlaid("/tmp"), container.overlaid("/var/tmp"):
         home.mkdir(mode=0o700)
         os.chown(home, uid, uid)
-        return subprocess.call(container.command(command, uid), env=env)
+        words = ["setpriv", "--pdeathsig=KILL", *container.command(command, uid)]
+        return subprocess.call(words, env=env)

@@ -107,7 +107,7 @@ def test_another_machine_than_the_guest_is_refused(monkeypatch, capsys):
     ],
 )
 def test_only_the_guests_own_status_counts(monkeypatch, capsys, script, status, said):
-    program("timeout")
+    program("setpriv")
     monkeypatch.setattr(boot, "_pack_initramfs", lambda *_: None)
     monkeypatch.setattr(boot.tree, "pack", lambda *_: None)
     monkeypatch.setattr(boot, "qemu_command", lambda _: ["sh", "-c", script])
