@@ -77,7 +77,7 @@ print(open("/proc/self/status").read())
 
 
 def test_the_rehearsal(box):
-    outcome = box.run("rehearse")
+    outcome = box.run("rehearse", "--timeout=300")  # An emulated machine needs the time.
     assert (outcome.status, outcome.receipt["level"]) == (0, "confined"), outcome
     assert outcome.diagnostics["diagnosticPathsIsolated"] is True
     assert box.roots() == list(box.home.iterdir()) == []
