@@ -82,7 +82,7 @@ def survey(run: Run, sinks: list[str], complete: bool) -> None:
         node, path, in_project = entry.node, entry.in_project or entry.path, bool(entry.in_project)
         if expected and node.type != "symlink" and node.path not in layout.FOLDERS:
             expected = {(n, pattern) for n, pattern in expected if not _fits(node.path, pattern)}
-        if run.waiting.loop.signal:
+        if run.waiting.loop.signal or not (wanted or run.tracked.finder.longest):
             continue
         can_keep = wanted and node.type == "file" and not path.startswith("/")
         naming = {one for one in wanted if one.names(path, in_project)} if can_keep else set()

@@ -5,6 +5,7 @@ All calls share one buffer, so only one thread may use this module.
 
 import ctypes
 import errno
+import struct
 
 from probe.kernel.libc import last_error
 
@@ -17,7 +18,10 @@ _buffer = ctypes.create_string_buffer(PAGE)
 _local = (ctypes.c_uint64 * 2)(ctypes.addressof(_buffer), PAGE)
 _remote = (ctypes.c_uint64 * 2)()
 _PEEK = 512
-_ONE, _ZERO = ctypes.c_ulong(1), ctypes.c_ulong(0)
+# Converted once, which ctypes would otherwise do in every call.
+_ONE, _ZERO = map(ctypes.c_ulong.from_param, (1, 0))
+_TO, _FROM = ctypes.byref(_local), ctypes.byref(_remote)
+_point = struct.Struct("QQ").pack_into
 
 
 def read(pid: int, address: int, size: int) -> bytes:
@@ -33,8 +37,8 @@ def read(pid: int, address: int, size: int) -> bytes:
 
 def peek_path(pid: int, address: int) -> bytes:
     """A short path in one read; empty if it is long, or cannot be read."""
-    _remote[0], _remote[1] = address, _PEEK
-    count = _read(pid, _local, _ONE, _remote, _ONE, _ZERO)
+    _point(_remote, 0, address, _PEEK)
+    count = _read(pid, _TO, _ONE, _FROM, _ONE, _ZERO)
     path: bytes = _buffer.value
     return path if len(path) < count else b""
 

@@ -4,6 +4,7 @@ import errno
 import os
 import stat
 from collections.abc import Iterator
+from operator import itemgetter
 from typing import NamedTuple
 
 from receipts.model import EntryType
@@ -84,7 +85,8 @@ def erase(root: str) -> bool:
 
 def _entries(folder: int) -> Iterator[tuple[str, EntryType]]:
     with os.scandir(folder) as entries:
-        return iter(sorted((entry.name, _type(entry)) for entry in entries))
+        found = [(entry.name, _type(entry)) for entry in entries]
+    return iter(sorted(found, key=itemgetter(0)))
 
 
 def _type(entry: os.DirEntry[str]) -> EntryType:
