@@ -15,6 +15,7 @@ find_python() {
 
 use_venv() {
     install_pins "$1"
+    "$venv/bin/python" -I "$top/scripts/compile.py" >&2
     # Children cannot write bytecode outside the root, so without this each would compile anew.
     "$venv/bin/python" -m compileall -q "$top/probe" "$top/children" "$top/receipts" >&2 || true
 }

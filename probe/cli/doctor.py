@@ -17,6 +17,7 @@ from probe.agents.vendors import versions
 from probe.genesis import browser, neo
 from probe.genesis.missing import Missing
 from probe.kernel import advice, settings, support
+from probe.observe import compiled
 from probe.plan import project
 from probe.root import layout
 from probe.root.walk import erase
@@ -33,6 +34,11 @@ _MEANING = {
     "confined": "The kernel blocks and names outside writes, so any program can be probed.",
     "attested": "Only children that attest give evidence; others need an `unobserved` allowance.",
     None: "A run would be blocked or refused here; see the line marked `no`.",
+}
+_OBSERVERS = {
+    "compiled": "The observer uses its compiled fast path.",
+    "python": "The observer runs in Python alone, which gives the same verdicts more slowly.\n"
+    "For its compiled fast path, install genesis-probe again from source, with `cc` on PATH.",
 }
 
 
@@ -61,6 +67,7 @@ def main(arguments: argparse.Namespace) -> int:
         level = None
     mode, workspace = _workspace(level)
     checks, extras, agents = [kernel, *needed], list(_bigdata()), versions.describe()
+    observer = _observer() if kernel.ok else None
     if arguments.json:
         rows = [{**c._asdict(), "detail": printable(c.detail)} for c in (*checks, *extras)]
         found: dict[str, object] = {
@@ -68,6 +75,7 @@ def main(arguments: argparse.Namespace) -> int:
             "level": level,
             "checks": rows,
             "shortfalls": [shortfall._asdict() for shortfall in less],
+            "observer": observer,
             "agents": agents,
         }
         found["workspace"] = {"mode": mode, "reason": workspace}
@@ -75,6 +83,7 @@ def main(arguments: argparse.Namespace) -> int:
     else:
         lines = [f"genesis-probe {VERSION}: " + (f"level {level}" if level else "no level")]
         lines += [_MEANING[level], "", *map(_row, checks)]
+        lines += ["", _OBSERVERS[observer]] if observer else []
         lines += ["", "Where this machine gives less:"] if less else []
         lines += [f"  {each.name:<11} {each.effect}; {each.cure}" for each in less]
         lines += ["", "Only for `run --workspace`:", f"  {mode or 'no mode'}, because {workspace}"]
@@ -86,6 +95,10 @@ def main(arguments: argparse.Namespace) -> int:
 
 def _row(check: Check) -> str:
     return f"  {'ok' if check.ok else 'no':<3} {check.name:<10} {check.detail}"
+
+
+def _observer() -> str:
+    return "compiled" if compiled.library() else "python"
 
 
 def _temporary() -> Check:

@@ -15,9 +15,9 @@ NOTIF_RECV, NOTIF_SEND, NOTIF_ID_VALID = 0xC0502100, 0xC0182101, 0x40082102
 NOTIF_ADDFD, NOTIF_SET_FLAGS = 0x40182103, 0x40082104
 FLAG_CONTINUE = FD_SYNC_WAKE_UP = ADDFD_SETFD = 1
 
-_NOTIFICATION = struct.Struct("QI4xi4x8x6Q")
+NOTIFICATION = struct.Struct("QI4xi4x8x6Q")
 _RESPONSE = struct.Struct("QqiI")
-_EMPTY = bytes(_NOTIFICATION.size)
+_EMPTY = bytes(NOTIFICATION.size)
 
 
 def install(program: bytes) -> int:
@@ -52,10 +52,15 @@ class Listener:
 
     def receive(self) -> tuple[int, ...]:
         """The call's cookie, thread id, number and six arguments."""
-        call = _NOTIFICATION.unpack(ioctl(self.descriptor, NOTIF_RECV, _EMPTY))
+        call = NOTIFICATION.unpack(ioctl(self.descriptor, NOTIF_RECV, _EMPTY))
         self._last = call[0]
         self._first = self._first or call[0]
         return call
+
+    def count(self, first: int, last: int, answered: int) -> None:
+        """Take in the calls that the fast path received, by their first and last cookie."""
+        self._first, self._last = self._first or first, last
+        self._answered += answered
 
     @property
     def cancelled(self) -> int:

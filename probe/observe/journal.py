@@ -46,20 +46,27 @@ class Journal:
 
         It displaces the waiting report with the same `whose`, and the one that has none.
         """
-        if path in self._known:
-            state = self._settle(path)
-        elif len(self._known) < MAX_PATHS * (2 if report else 1):
-            state = _state(path)
-        else:
-            self._omitted += 1
-            if report:  # Unknown is never success.
-                report()
-            return
-        self._known[path], self._recent[path] = (state, job, area), None
-        if report:
+        self.before_seen_change(job, area, path, state_at(path), 2 if report else 1)
+        if report and path in self._known:
             waiting = self._reports.setdefault(path, {})
             waiting.pop(None, None)
             waiting[whose] = report
+        elif report:  # Unknown is never success.
+            report()
+
+    def before_seen_change(
+        self, job: int, area: Area, path: str, state: State, room: int = 1
+    ) -> None:
+        """Note a call that found `path` in this state. `room` multiplies the limit on paths.
+
+        The call may have run since, provided that the journal has not been used meanwhile.
+        """
+        if path in self._known:
+            self._compare(path, state)
+        elif len(self._known) >= MAX_PATHS * room:
+            self._omitted += 1
+            return
+        self._known[path], self._recent[path] = (state, job, area), None
 
     def assume_change(self, path: str) -> None:
         """The call just noted changes an existing `path` in a way that its state may not show."""
@@ -111,30 +118,34 @@ class Journal:
         self._changes, self._programs = {}, {}
         return traces
 
-    def _settle(self, path: str) -> State:
+    def _settle(self, path: str) -> None:
+        self._compare(path, state_at(path))
+
+    def _compare(self, path: str, now: State) -> None:
         before, job, area = self._known[path]
-        if (now := _state(path)) != before:
+        if now != before:
             self._known[path] = (now, job, area)
             first = self._changes.get((job, path), (before,))[0]
             self._changes[job, path] = (first, now, area)
             self._changed.add(path)
             for report in self._reports.pop(path, {}).values():
                 report()
-        return now
 
 
-def _state(path: str) -> State:
-    # Most paths are about to be created, and an exception would cost more than this call.
-    if not os.access(path, os.F_OK, follow_symlinks=False):
-        return None
+def state_at(path: str) -> State:
     try:
         status = os.lstat(path)
     except OSError:
         return None
-    owner = (status.st_mode, status.st_uid, status.st_gid)
-    if stat.S_ISDIR(status.st_mode):  # Its time changes with its entries, which have their own.
-        return hash(owner) | 1
-    return hash((owner, status.st_size, status.st_mtime_ns)) & ~1
+    return state_of(
+        status.st_mode, status.st_uid, status.st_gid, status.st_size, status.st_mtime_ns
+    )
+
+
+def state_of(mode: int, user: int, group: int, size: int, modified_ns: int) -> int:
+    if stat.S_ISDIR(mode):  # Its time changes with its entries, which have their own.
+        return hash((mode, user, group)) | 1
+    return hash((mode, user, group, size, modified_ns)) & ~1
 
 
 def _is_folder(before: State, after: State) -> bool:

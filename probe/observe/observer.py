@@ -2,12 +2,13 @@
 
 import errno
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from probe.kernel.syscalls import TRAPPED
-from probe.observe import signals
+from probe.observe import compiled, signals
 from probe.observe.call import Call, ObservedJob
 from probe.observe.contents import Contents
+from probe.observe.fast_path import FastPath
 from probe.observe.files import Files
 from probe.observe.ipc_objects import IpcObjects
 from probe.observe.journal import Journal
@@ -34,12 +35,21 @@ class Observer:
         self.network.reports_wildcards = rules.audits
         self.ipc = IpcObjects(remember_ipc)
         self._shortcut = Shortcut(rules, self.journal)
+        library = compiled.library()
+        self._fast_path = FastPath(library, self._shortcut, self.journal) if library else None
 
-    def serve(self, job: ObservedJob) -> None:
-        """Handle the one call that is waiting on the job's listener."""
-        listener = job.listener
+    def serve(self, job: ObservedJob, watched: Collection[int]) -> None:
+        """Handle the call that is waiting on the job's listener.
+
+        A caller with nothing to do until one of its `watched` descriptors is ready may name them.
+        The fast path then goes on with the job's plain calls until that happens.
+        """
+        listener, fast_path = job.listener, self._fast_path
         try:
-            cookie, thread, number, *arguments = listener.receive()
+            received = fast_path.receive(job, watched) if fast_path else listener.receive()
+            if received is None:
+                return
+            cookie, thread, number, *arguments = received
             # The keeper runs only our code. From Python 3.12 on, its fork reads a file in /proc.
             if thread == job.keeper or self._shortcut.clears(
                 job.number, thread, TRAPPED[number], arguments

@@ -1,6 +1,7 @@
 """Gives the warden one object for a run's confinement and its observer."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
+from functools import partial
 
 from probe.kernel.offer import Terms
 from probe.kernel.seccomp import Listener
@@ -45,14 +46,11 @@ class Sandbox:
         keeper: int,
         wire: str | None,
         record: Callable[[Verdict, str, str], None],
-    ) -> Callable[[], None]:
+    ) -> Callable[[Collection[int]], None]:
         """Take a job's seccomp listener, and return what serves it whenever it is readable."""
         self._listeners.append(listener := Listener(descriptor))
-        job, serve = (
-            ObservedJob(number, owner, keeper, wire, listener, record),
-            self._observer.serve,
-        )
-        return lambda: serve(job)
+        job = ObservedJob(number, owner, keeper, wire, listener, record)
+        return partial(self._observer.serve, job)
 
     def open_gate(self, permits: Iterable[Permit]) -> None:
         self._observer.network.permits = tuple(permits)

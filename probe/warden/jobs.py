@@ -46,6 +46,8 @@ class Jobs:
         self._lease = lease
         self._poll = select.poll()
         self._handlers: dict[int, Callable[[int], None]] = {}
+        #: The event in hand is the only one, and no time limit is running.
+        self._unhurried = False
 
     def watch(self, descriptor: int, handler: Callable[[int], None]) -> None:
         self._handlers[descriptor] = handler
@@ -61,7 +63,9 @@ class Jobs:
         while not until():
             now, due = time.monotonic(), self._decide()
             wake = min(due, deadline) if due and deadline else due or deadline
-            for descriptor, events in self._poll.poll(wake and max(0, wake - now) * 1000):
+            ready = self._poll.poll(wake and max(0, wake - now) * 1000)
+            self._unhurried = wake is None and len(ready) == 1
+            for descriptor, events in ready:
                 if handler := self._handlers.get(descriptor):
                     handler(events)
             if deadline is not None and now >= deadline:
@@ -139,7 +143,7 @@ class Jobs:
 
         def handle(events: int) -> None:
             if events & select.POLLIN:
-                serve()
+                serve(self._handlers if self._unhurried else ())
             elif events & select.POLLHUP:  # No process is left under this filter.
                 self.unwatch(descriptor)
                 os.close(descriptor)

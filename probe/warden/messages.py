@@ -234,6 +234,8 @@ class Messenger:
 
 def _packed(value: Any) -> Any:
     """`marshal` knows no named tuple, so each becomes a plain one that starts with `...`."""
+    if isinstance(value, Traces):  # It may list 100,000 files, and holds no named tuple.
+        return (..., "Traces", *value)
     if type(value).__name__ in _KINDS:
         return (..., type(value).__name__, *map(_packed, value))
     return _each(_packed, value)
@@ -241,7 +243,8 @@ def _packed(value: Any) -> Any:
 
 def _unpacked(value: Any) -> Any:
     if isinstance(value, tuple) and value[:1] == (...,):
-        return _KINDS[value[1]](*map(_unpacked, value[2:]))
+        kind, fields = _KINDS[value[1]], value[2:]
+        return kind(*fields) if kind is Traces else kind(*map(_unpacked, fields))
     return _each(_unpacked, value)
 
 

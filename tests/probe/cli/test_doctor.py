@@ -75,6 +75,18 @@ def test_root_in_a_container_is_told_of_the_capability_that_it_lacks(world):
         assert world.run("run", "--", *as_nobody, preexec_fn=cured).status == 0
 
 
+@pytest.mark.parametrize(
+    ("library", "observer", "words"),
+    [("None", "python", "in Python alone"), ("Mock()", "compiled", "uses its compiled fast path")],
+)
+def test_it_says_whether_the_fast_path_is_in_use(world, library, observer, words):
+    code = "from unittest.mock import Mock\nfrom probe.observe import compiled\n"
+    site = world.write("site/sitecustomize.py", f"{code}compiled.library = lambda: {library}\n")
+    flags, env = ("doctor", "--level=attested"), {"PYTHONPATH": str(site.parent)}
+    assert orjson.loads(world.cli(*flags, "--json", env=env).stdout)["observer"] == observer
+    assert words in world.cli(*flags, env=env).stdout
+
+
 def test_a_failed_canary_gives_no_level(world):
     """With every process's observer made blind, the kernel's features still seem to work."""
     blind = "from probe.observe import paths\npaths._refuse = lambda *_: paths.PROCEED\n"

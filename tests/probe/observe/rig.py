@@ -44,10 +44,16 @@ def failing(number):
     return Mock(side_effect=OSError(number, os.strerror(number)))
 
 
+def in_python_alone(monkeypatch):
+    """Observe without the compiled fast path, which no stand-in for a function can reach."""
+    monkeypatch.setattr("probe.observe.compiled.library", lambda: None)
+
+
 def unreadable(monkeypatch):
     """Have every process hide its memory. A real one could not hide it from root."""
     monkeypatch.setattr("probe.kernel.memory.read", failing(errno.EPERM))
     monkeypatch.setattr("probe.kernel.memory.peek_path", lambda *_: b"")
+    in_python_alone(monkeypatch)
 
 
 def as_on_6_1(world):

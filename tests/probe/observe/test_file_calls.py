@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from probe.kernel.syscalls import AT_FDCWD
-from tests.probe.observe.rig import error_of, failing, syscall, unreadable
+from tests.probe.observe.rig import error_of, failing, in_python_alone, syscall, unreadable
 
 pytestmark = pytest.mark.confined
 
@@ -42,6 +42,7 @@ def test_a_call_that_cannot_be_read_is_denied_and_the_evidence_is_missing(rig, m
 
 
 def test_a_working_folder_that_cannot_be_read_is_not_guessed(rig, monkeypatch):
+    in_python_alone(monkeypatch)
     monkeypatch.setattr(os, "readlink", failing(errno.EACCES))
     assert rig.run(lambda: error_of(os.mkdir, "d")) == ["EVIDENCE_UNAVAILABLE"]
 
