@@ -3,6 +3,8 @@
 import fcntl
 import os
 import shutil
+import signal
+import time
 
 import msgspec
 import orjson
@@ -11,7 +13,9 @@ import pytest
 from probe.agents.relay import checkpoint
 from probe.agents.relay.checkpoint import Folder, StoredFile, StoredRound, Thread, digest
 from receipts.errors import InputError
-from tests.support.plans import allow, step, table
+from tests.receipts import samples
+from tests.support.plans import allow, python, step, table
+from tests.support.world import eventually
 
 pytestmark = pytest.mark.confined
 NOW, APPROVE = "2030-01-01T00:00:00.000Z", "VERDICT: approve"
@@ -221,6 +225,57 @@ def test_a_record_of_another_thread_is_not_taken_for_the_saved_one(saved):
     assert saved.resume().codes == {"THREAD_CHANGED"}
 
 
+def test_a_thread_that_cannot_be_restored_blocks_the_run(saved):
+    saved.add_thread()
+    saved.edit(lambda state: setattr(state.agents["judge"].thread, "path", "config.toml"))
+    outcome = saved.resume()
+    assert (outcome.status, "could not be restored" in outcome.stderr) == (3, True), outcome
+
+
+def test_an_artifact_that_cannot_be_restored_fails_the_run(saved):
+    saved.add_round(review=None, name="a" * 300)
+    outcome = saved.resume()
+    assert (outcome.codes, "could not be restored" in outcome.report) == ({"STEP_FAILED"}, True)
+
+
+def test_a_run_that_cannot_be_cleaned_up_is_not_resumed(saved):
+    (saved.world.store / ".runs" / saved.first.receipt["runId"]).write_text("damaged")
+    assert "its last run cannot be cleaned up" in saved.refusal()
+
+
+def test_a_bundle_that_cannot_go_beside_the_checkpoint_is_a_finding(saved):
+    saved.add_round(acknowledged=NOW)
+    (saved.path / "relay.bundle").mkdir()
+    assert "CLEANUP_FAILED" in saved.resume().codes
+
+
+def before_the_relay(world, **keys):
+    world.write("rules.md", "Be brief.")
+    text = plan_text(more=table("[secrets.token]")).replace("[[steps]]", step(**keys) + "[[steps]]")
+    return world.start("run", world.write("plan.toml", text), "--checkpoint", world.out / "saved")
+
+
+def has_begun(world):
+    return checkpoint.decode((world.out / "saved/checkpoint.json").read_bytes()).begun
+
+
+def test_nothing_is_saved_while_the_root_holds_a_secret(world):
+    keys = {"command": ["sh", "-c", "echo $T | gzip > a.gz"], "env": {"T": "{secret.token}"}}
+    outcome = world.finish(before_the_relay(world, **keys))
+    assert (outcome.error, has_begun(world)) == (("SECRET_LEAK", "journey"), False), outcome
+
+
+def test_nothing_is_saved_if_a_signal_cuts_the_search_short(world):
+    """Its links make 80 GB to search."""
+    code = "import os; open('0', 'w').write('a b' * 2**23)\n"
+    code += "for n in range(1, 3200): os.link('0', str(n))"
+    process = before_the_relay(world, command=python(code))
+    eventually(lambda: list(world.tmp.glob("gp-*/work/3199")))
+    time.sleep(0.5)  # An earlier signal gives the same result, by another way.
+    process.send_signal(signal.SIGINT)
+    assert (world.finish(process).codes, has_begun(world)) == ({"PROBE_INTERRUPTED"}, False)
+
+
 def test_an_altered_receipt_is_refused(saved):
     saved.resume()
     first, last = saved.receipt(0), saved.receipt()
@@ -231,6 +286,7 @@ def test_an_altered_receipt_is_refused(saved):
     for path, data, why in (
         (last, whole[last].replace(b'"failure"', b'"success"'), "is not sound"),
         (last, b"{}", "is not sound"),
+        (last, orjson.dumps(samples.original()), "is not sound"),
         (last, whole[first], "is another run's"),
         (first, whole[first] + b"\n", "does not bind the one before it"),
     ):

@@ -167,6 +167,16 @@ def test_a_round_that_left_a_secret_is_not_saved(world, leak):
     assert not any(path.stat().st_mode & 0o077 for path in files if "receipt" not in path.name)
 
 
+@pytest.mark.parametrize(
+    ("damage", "code"), [("rm", "THREAD_CHANGED"), ("truncate -s 257M", "EVIDENCE_UNAVAILABLE")]
+)
+def test_a_round_is_not_saved_without_the_whole_record_of_each_thread(world, damage, code):
+    reviewer = [f"{damage} ../agent-maker/sessions/*/*/*/*.jsonl", *APPROVE]
+    plan = write_plan(world, [["echo a > a.txt"]], [reviewer], ("codex", "codex"))
+    outcome = world.finish(begin(world, plan))
+    assert (outcome.codes, saved_state(world)["rounds"][0]["review"]) == ({code}, None), outcome
+
+
 def test_turns_before_the_relay_are_not_repeated_and_a_later_step_is(world):
     plan = write_plan(
         world,
