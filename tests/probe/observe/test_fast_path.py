@@ -1,6 +1,7 @@
 """The compiled fast path decides as the Python shortcut does, and shares the warden fairly."""
 
 import ctypes
+import errno
 import mmap
 import os
 import random
@@ -13,6 +14,7 @@ from unittest.mock import Mock
 
 import pytest
 
+from probe.kernel.architecture import NATIVE
 from probe.kernel.seccomp import NOTIFICATION
 from probe.kernel.syscalls import AT_FDCWD, TRAPPED
 from probe.rules.paths import Area, PathRules
@@ -135,12 +137,15 @@ class Pair:
         return cleared, self.notes
 
 
+@pytest.mark.parametrize("forbids", [False, True])
 @pytest.mark.parametrize("track_secrets", [False, True])
 def test_both_clear_the_same_random_calls_with_the_same_notes(
-    library, world, monkeypatch, track_secrets
+    library, world, monkeypatch, track_secrets, forbids
 ):
-    top, chance, counts = world.tmp.parent, random.Random(track_secrets), Counter()
-    pair = Pair(library, PathRules(str(world.tmp), track_secrets=track_secrets, **lay_out(world)))
+    """While anything is forbidden, neither clears a change in an area that is not shown."""
+    top, chance, counts = world.tmp.parent, random.Random(2 * forbids + track_secrets), Counter()
+    rules = PathRules(str(world.tmp), track_secrets=track_secrets, **lay_out(world))
+    pair = Pair(library, rules if forbids else rules._replace(forbidden=()))
     (top / "tmp/gone").mkdir()
     handles = [os.open(top / name, os.O_PATH) for name in (*FOLDERS, "tmp/file", "tmp/gone")]
     handles += os.pipe()
@@ -149,7 +154,7 @@ def test_both_clear_the_same_random_calls_with_the_same_notes(
     numbers = [*TRAPPED, *ON_PATHS, *moves_and_opens * 10]
     for folder in FOLDERS:
         monkeypatch.chdir(top / folder)
-        for _ in range(1000):
+        for _ in range(600):
             number, words = random_call(chance, top, [*handles, 999, -1], numbers)
             counts[TRAPPED[number].family, pair.agree(number, words)[0]] += 1
     for handle in handles:
@@ -160,10 +165,9 @@ def test_both_clear_the_same_random_calls_with_the_same_notes(
 
 def test_both_agree_at_the_edges(library, world, monkeypatch):
     pair = Pair(library, PathRules(str(world.tmp), **lay_out(world)))
-    (openat,) = (number for number, call in TRAPPED.items() if call.name == "openat")
 
     def opens(path, flags=WRITE):
-        return pair.agree(openat, [AT_FDCWD, path, flags, 0, 0, 0])[0]
+        return pair.agree(NATIVE.numbers["openat"], [AT_FDCWD, path, flags, 0, 0, 0])[0]
 
     monkeypatch.chdir(world.tmp)
     assert [opens((b"nn/" * 200)[: size - 1] + b"n") for size in (511, 512)] == [True, False]
@@ -187,6 +191,22 @@ def test_both_agree_at_the_edges(library, world, monkeypatch):
     assert cleared[:2] == [True, True] and cleared[-2:] == [False, False]
     os.chdir("/")
     assert not opens(os.fsencode(world.tmp / "new")[1:])
+
+
+def test_a_missing_path_is_not_looked_up_again_for_its_note(library, world, monkeypatch):
+    pair = Pair(library, PathRules(str(world.tmp), areas=[area := Area(str(world.tmp), "~")]))
+    monkeypatch.setattr("probe.observe.shortcut.state_at", lambda _: 2)
+    path = f"{world.tmp}/new"
+    found = pair.agree(NATIVE.numbers["mkdirat"], [AT_FDCWD, path.encode(), 0, 0, 0, 0])
+    assert found == (True, [(7, area, path, None)])
+
+
+def test_a_failure_to_receive_is_not_taken_for_a_call(library, world):
+    pair, job = Pair(library, PathRules(str(world.tmp))), Mock(keeper=1)
+    with open(os.devnull) as no_listener:
+        job.listener.descriptor = no_listener.fileno()
+        assert error_of(pair.fast.receive, job, ()) == errno.ENOTTY
+    job.listener.count.assert_not_called()
 
 
 def whole_run(world, secret, without):
