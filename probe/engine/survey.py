@@ -78,11 +78,11 @@ def survey(run: Run, sinks: list[str], complete: bool) -> None:
     wanted = keep.wanted(run.plan, "." if start.split("/")[0] == ".." else start)
     unkept = set(wanted)
     deadline = time.monotonic() + max(UNPACKING_SECONDS, run.options.timeout or 0)
-    for entry in _entries(run, listing):
+    for entry in _entries(run, listing, bool(expected or wanted or run.tracked.finder.longest)):
         node, path, in_project = entry.node, entry.in_project or entry.path, bool(entry.in_project)
         if expected and node.type != "symlink" and node.path not in layout.FOLDERS:
             expected = {(n, pattern) for n, pattern in expected if not _fits(node.path, pattern)}
-        if run.waiting.loop.signal or not (wanted or run.tracked.finder.longest):
+        if run.waiting.loop.signal:
             continue
         can_keep = wanted and node.type == "file" and not path.startswith("/")
         naming = {one for one in wanted if one.names(path, in_project)} if can_keep else set()
@@ -145,8 +145,11 @@ def _is_of_workspace(node: Node) -> bool:
     return (node.parents or [node.name])[0] == layout.WORKSPACE
 
 
-def _entries(run: Run, listing: Listing) -> Iterator[_Entry]:
-    """All that the run has made. Of a workspace that is only the changes, and none is listed."""
+def _entries(run: Run, listing: Listing, needed: bool) -> Iterator[_Entry]:
+    """All that the run has made. Of a workspace that is only the changes, and none is listed.
+
+    Unless the entries are `needed`, a root with no workspace is only listed.
+    """
     changes = None
     if stage := run.processes.stage:
         from probe.workspace.changes import Changes
@@ -155,7 +158,7 @@ def _entries(run: Run, listing: Listing) -> Iterator[_Entry]:
     for node in walk(run.root):
         if not (changes and _is_of_workspace(node)):
             listing.add(node)
-        if entry := _entry(node, changes):
+        if (needed or changes) and (entry := _entry(node, changes)):
             yield entry
     if changes and not run.waiting.loop.signal:
         from probe.engine import workspaces
