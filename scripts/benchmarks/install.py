@@ -112,7 +112,8 @@ def use(world: World, python: Python, source: str, scratch: Path) -> None:
     expect((user := run("id", "-u")).stdout.strip() != "0", "the user is root", user)
     offline = ("--no-index", "--find-links", wheels, target)
     if source == "wheel, with uv tool":
-        run(scratch / "uv", "tool", "install", "--python", python.program, *offline)
+        uv = shutil.copy(scratch / "uv", world.path)
+        run(uv, "tool", "install", "--python", python.program, *offline)
         probe = world.home / ".local/bin/genesis-probe"
     else:
         run(python.program, "-I", "-m", "venv", venv)
