@@ -8,6 +8,7 @@ import orjson
 
 from probe.audit.lock import Behaviour, Entry, covers
 from probe.audit.model import Drift, Server
+from probe.report.random_names import outline
 
 #: Lines of two texts that are compared. Longer ones are shown whole, since that takes no time.
 MAX_COMPARED = 2_000
@@ -61,6 +62,7 @@ def _changed(tool: str | None, what: str, old: Any, new: Any) -> Iterator[Drift]
 
 def _new_behaviour(tool: str | None, known: list[Behaviour], now: Behaviour) -> Iterator[Drift]:
     files = [pattern for one in known for pattern in one.files]
+    passing = {*map(outline, files), *(path for one in known for path in one.transient)}
     hosts = {host for one in known for host in one.hosts}
     sent = {
         (secret, host) for one in known for host, names in one.hosts.items() for secret in names
@@ -76,6 +78,7 @@ def _new_behaviour(tool: str | None, known: list[Behaviour], now: Behaviour) -> 
         ],
         "program": [p for p in now.programs if not any(covers(one.programs, p) for one in known)],
         "written path": [path for path in now.files if not covers(files, path)],
+        "temporary file": [p for p in now.transient if p not in passing and not covers(files, p)],
     }
     for what, items in new.items():
         if items:

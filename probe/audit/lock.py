@@ -12,7 +12,7 @@ import orjson
 from probe.audit.model import Server
 from probe.containment import fits
 from probe.report.footprint import Actor
-from probe.report.random_names import steadier
+from probe.report.random_names import outline, steadier
 from probe.rules.caches import is_cache
 from receipts import jsonio, store
 from receipts.errors import InputError
@@ -28,6 +28,8 @@ class Part(msgspec.Struct, rename="camel", omit_defaults=True, forbid_unknown_fi
 class Behaviour(Part):
     #: Paths or globs that are written.
     files: list[str] = []
+    #: The outlines of files that did not last. They are no globs, and cover no lasting file.
+    transient: list[str] = []
     #: Each host, with the secrets that go to it.
     hosts: dict[str, list[str]] = {}
     programs: list[str] = []
@@ -94,17 +96,23 @@ def entry_of(server: Server) -> Entry:
 
 
 def behaviour_of(actor: Actor, definition: dict[str, Any] | None = None) -> Behaviour:
-    """Without what differs between machines: caches, passing files and Python's version."""
-    lasting = (f for f in actor.files if (f.change, f.path[:5]) != ("transient", "/tmp/"))
-    files = {steadier(f.path) for f in lasting if not (is_cache(f.path) or _CACHE.match(f.path))}
+    """Without what differs between machines: caches, passing files of /tmp, Python's version."""
+    own = [f for f in actor.files if not (is_cache(f.path) or _CACHE.match(f.path))]
+    files = {steadier(f.path) for f in own if f.change != "transient"}
+    passing = {outline(f.path) for f in own if f.change == "transient" and f.path[:5] != "/tmp/"}
     hosts = {f"{h.host}:{h.port}" if h.port else h.host: h.secrets for h in actor.hosts}
     programs = {re.sub(r"^python[\d.]+$", "python", program) for program in actor.programs}
-    return Behaviour(sorted(files), hosts, sorted(programs), definition)
+    return Behaviour(sorted(files), sorted(passing), hosts, sorted(programs), definition)
 
 
 def covers(patterns: Iterable[str], path: str) -> bool:
-    """A plain path stands for itself alone, so that a folder does not cover all that enters it."""
-    return any(path == pattern or ("*" in pattern and fits(path, pattern)) for pattern in patterns)
+    """Only `**` reaches into folders, so that one random name does not cover a whole tree."""
+    return any(path == pattern or _fits_glob(path, pattern) for pattern in patterns)
+
+
+def _fits_glob(path: str, pattern: str) -> bool:
+    same_depth = path.count("/") == pattern.count("/")
+    return ("**" in pattern or ("*" in pattern and same_depth)) and fits(path, pattern)
 
 
 def updated(old: Entry | None, new: Entry, called: Iterable[str]) -> Entry:
@@ -120,7 +128,10 @@ def updated(old: Entry | None, new: Entry, called: Iterable[str]) -> Entry:
     pairs = [(old.tools[name], tool) for name, tool in new.tools.items() if name in old.tools]
     for before, now in [(old.startup, new.startup), *pairs]:
         globs = [glob for glob in before.files if "*" in glob]
-        now.files = sorted({next((g for g in globs if covers([g], p)), p) for p in now.files})
+        by_glob = [p for p in now.transient if p not in before.transient and covers(globs, p)]
+        paths = (*now.files, *by_glob)
+        now.files = sorted({next((g for g in globs if covers([g], p)), p) for p in paths})
+        now.transient = [path for path in now.transient if path not in by_glob]
     return new
 
 

@@ -24,6 +24,14 @@ _TEMPORARY = re.compile(
 _COULD_BE = re.compile(
     r"^(/tmp/[^/]+?[._-])(?:[A-Za-z0-9]{6}|[a-z0-9_]{8})(?=(?:\.[a-z]{1,5})?(?:/|$))"
 )
+#: A word that is long enough to be made up, or has a digit or a part that was starred.
+_ANY_CHANCE = re.compile(r"[\w*]*[\d*][\w*]*|\w{6,}")
+
+
+def outline(path: str) -> str:
+    """For a file that did not last: the same for every name that its program could have drawn."""
+    folder, slash, name = path.rpartition("/")
+    return folder + slash + _ANY_CHANCE.sub("*", name)
 
 
 def steadier(path: str) -> str:

@@ -15,7 +15,7 @@ _BLANK = re.compile(
     "[\u034f\u115f\u1160\u17b4\u17b5\u180b-\u180f\u2800\u3164\uffa0\ufe00-\ufe0d"
     "\U000e0100-\U000e01ef]|(?<=[\0-\x7f\ufe0e\ufe0f])[\ufe0e\ufe0f]"
 )
-_NEW = ("host", "secret destination", "program", "written path")
+_NEW = ("host", "secret destination", "program", "written path", "temporary file")
 
 
 class Row(NamedTuple):

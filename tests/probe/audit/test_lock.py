@@ -38,6 +38,8 @@ KNOWN = {"files": ["./a", "~/logs/*.txt"], "hosts": {"a.test:443": ["KEY"]}, "pr
         (entry(listed={"description": "Adds!"}), [("description", ["-Adds.", "+Adds!"])]),
         (entry(listed={"annotations": True}), [("annotations", ["+true"])]),
         (entry(files=["./a/b"]), [("written path", ["+./a/b"])]),
+        (entry(files=["~/logs/a/b.txt"]), [("written path", ["+~/logs/a/b.txt"])]),
+        (entry(files=["~/logs/b.sh"]), [("written path", ["+~/logs/b.sh"])]),
         (entry(programs=["curl", "git"]), [("program", ["+curl"])]),
         (entry(hosts={"a.test:80": []}), [("host", ["+a.test:80"])]),
         (entry(hosts={"a.test:443": ["B"]}), [("secret destination", ["+B to a.test:443"])]),
@@ -50,6 +52,41 @@ KNOWN = {"files": ["./a", "~/logs/*.txt"], "hosts": {"a.test:443": ["KEY"]}, "pr
 )
 def test_what_is_drift(now, found):
     assert [(d.what, d.diff) for d in drift.between(entry(**KNOWN), now)] == found
+
+
+@pytest.mark.parametrize(
+    ("now", "found"),
+    [
+        ({"transient": ["./*", "./data/*.db", "~/logs/old/a"]}, []),
+        ({"transient": ["./src/*"]}, [("temporary file", ["+./src/*"])]),
+        ({"transient": ["./a.lock"]}, [("temporary file", ["+./a.lock"])]),
+        ({"files": ["./notebook"]}, [("written path", ["+./notebook"])]),
+    ],
+)
+def test_a_temporary_file_covers_only_its_like(now, found):
+    old = entry(files=["./data/contacts.db", "~/logs/**"], transient=["./*"])
+    assert [(d.what, d.diff) for d in drift.between(old, entry(**now))] == found
+
+
+def test_an_update_keeps_a_glob_for_temporary_files():
+    old = entry(files=["./build*/*", "./run*"], transient=["./run.*"])
+    new = entry(transient=["./a.lock", "./buildxyz/a", "./run.*"])
+    kept = lock.updated(old, new, ["add"]).tools["add"]
+    assert (kept.files, kept.transient) == (["./build*/*"], ["./a.lock", "./run.*"])
+
+
+@really
+def test_the_luck_of_a_temporary_name_neither_drifts_nor_hides_a_write(auditor):
+    def audit(call, *flags):
+        auditor.add("scripted", call=call)
+        return auditor.run("--lock", auditor.lock, *flags)
+
+    assert audit("Path('a1b2c3d4').touch(); os.unlink('a1b2c3d4')", "--update").status == 0
+    assert audit("Path('wordlike').touch(); os.unlink('wordlike')").status == 0
+    elsewhere = audit("(HOME / 'wordlike').touch(); os.unlink(HOME / 'wordlike')")
+    assert elsewhere.status == 1 and "new temporary file" in elsewhere.stdout
+    lasting = audit("Path('wordlike').touch()")
+    assert lasting.status == 1 and "+./wordlike" in lasting.stdout
 
 
 def test_a_value_that_only_changes_its_type_is_drift():

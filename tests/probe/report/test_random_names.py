@@ -1,8 +1,11 @@
 """What a program made up for one run is starred, and what it always writes is left alone."""
 
+import random
+import string
+
 import pytest
 
-from probe.report.random_names import steadier, steady
+from probe.report.random_names import outline, steadier, steady
 
 
 @pytest.mark.parametrize(
@@ -31,3 +34,19 @@ def test_a_lock_also_stars_an_ending_in_tmp_that_looks_like_a_word():
     assert steady("/tmp/profile-banana/a-banana", False) == "/tmp/profile-banana/a-banana"
     assert steadier("/tmp/profile-banana/a-banana") == "/tmp/profile-*/a-banana"
     assert steadier("~/profile-banana") == "~/profile-banana"
+
+
+@pytest.mark.parametrize(
+    ("name", "letters", "count", "wanted"),
+    [
+        ("index{}", string.ascii_lowercase + string.digits + "_", 8, "*"),
+        ("sed{}", string.ascii_letters + string.digits, 6, "*"),
+        (".notes.{}.tmp", string.ascii_letters + string.digits, 6, ".notes.*.tmp"),
+        ("a-{}.json", string.hexdigits, 16, "a-*.json"),
+        ("run.{}", string.digits, 1, "run.*"),
+    ],
+)
+def test_every_name_that_could_be_drawn_has_one_outline(name, letters, count, wanted):
+    draw = random.Random(1)
+    names = (name.format("".join(draw.choices(letters, k=count))) for _ in range(2000))
+    assert {outline(steady(f"./folder/{one}", True)) for one in names} == {f"./folder/{wanted}"}
