@@ -8,6 +8,7 @@ import pytest
 
 from probe.audit import drift, lock
 from probe.audit.lock import Behaviour, Entry
+from receipts import jsonio
 from receipts.errors import InputError
 from tests.probe.audit.conftest import PLANTED, REAL_TOKEN, Auditor
 from tests.support.plans import child
@@ -94,6 +95,22 @@ def test_a_value_that_only_changes_its_type_is_drift():
     assert [(d.what, d.diff) for d in changed] == [("title", ["-1", "+1"])]
 
 
+def test_a_server_that_the_lock_lacks_is_drift():
+    assert [d.what for d in drift.between(None, Entry())] == ["entry"]
+
+
+def test_a_path_without_a_star_is_no_glob():
+    assert lock.covers(["./[id].js"], "./[id].js")
+    assert not lock.covers(["./[id].js", "./?.js"], "./i.js")
+
+
+@pytest.mark.parametrize(("lines", "shown"), [(2_000, 3), (2_001, 4_002)])
+def test_a_changed_text_is_compared_by_line_up_to_a_limit(lines, shown):
+    same = "".join(f"{number}\n" for number in range(lines - 1))
+    (found,) = drift.between(Entry(instructions=same + "old"), Entry(instructions=same + "new"))
+    assert len(found.diff) == shown and {"-old", "+new"} <= set(found.diff)
+
+
 def test_what_start_up_does_may_fall_into_a_call():
     assert drift.between(entry(Behaviour(**KNOWN)), entry(**KNOWN)) == []
 
@@ -119,6 +136,20 @@ def test_a_damaged_lock_is_refused(tmp_path, text, said):
     (tmp_path / "lock").write_text(text)
     with pytest.raises(InputError, match=said):
         lock.read(tmp_path / "lock", may_be_new=False)
+
+
+def test_a_missing_lock_is_refused_unless_it_may_be_new(tmp_path):
+    assert lock.read(tmp_path / "lock", may_be_new=True) == lock.Lock(lock.SCHEMA)
+    with pytest.raises(InputError, match="add --update"):
+        lock.read(tmp_path / "lock", may_be_new=False)
+
+
+def test_a_lock_too_large_to_read_back_leaves_the_old_one(tmp_path):
+    (path := tmp_path / "lock").write_text("old")
+    large = lock.Lock(lock.SCHEMA, {"notes": Entry(instructions="a" * jsonio.MAX_BYTES)})
+    with pytest.raises(OSError, match="limit of 16 MiB"):
+        lock.write(path, large)
+    assert path.read_text() == "old"
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
