@@ -27,6 +27,8 @@ class JobControl:
         self.while_stopped: Callable[[], AbstractContextManager[object]] = nullcontext
         self._loop = loop
         self._suspending = False
+        #: How often the run had been continued when a stop was last asked for during another.
+        self._asked_again_at: int | None = None
 
     @contextmanager
     def following(self, process: Process) -> Iterator[None]:
@@ -59,7 +61,10 @@ class JobControl:
         With `group`, the rest of the caller's pipeline or script stops too. False if the kernel
         discarded the signal, as it does when no shell could continue us. Main thread only.
         """
-        if self._suspending or self._loop.signal or not self.process:
+        if self._suspending:
+            self._asked_again_at = self._loop.continued
+            return True
+        if self._loop.signal or not self.process:
             return True
         continued, self._suspending = self._loop.continued, True
         with ExitStack() as undo:
@@ -73,6 +78,10 @@ class JobControl:
                 undo.callback(signal.signal, number, handler)
             if self._loop.continued == continued:  # A quick `fg` may have overtaken us.
                 os.kill(0 if group else os.getpid(), number)
+        # The command goes on before we get here, so the next Ctrl-Z may have come already. One
+        # from before the wake is void, as the kernel has it.
+        if continued != self._loop.continued == self._asked_again_at:
+            self.suspend(signal.SIGTSTP, group=False)
         return self._loop.continued != continued
 
     @property
