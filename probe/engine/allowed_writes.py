@@ -9,6 +9,7 @@ from functools import partial
 
 from probe.containment import fits
 from probe.engine.survey import UNPACKING_SECONDS, Signalled, check_time
+from probe.observe import mapped
 from probe.rules.verdict import Written
 from probe.runtime.faults import Fault
 from probe.runtime.run import Run
@@ -47,7 +48,9 @@ def _scan(
     finder: Finder, path: str, written: Written, check: Callable[[], None], deadline: float
 ) -> Scanned:
     status = os.lstat(path)
-    if written.before == (status.st_size, status.st_ctime_ns):
+    if written.before == (status.st_size, status.st_ctime_ns) and (
+        not written.digest or written.digest == mapped.digest(path).hex()
+    ):
         return Scanned(set(), "")
     link = os.readlink(path) if stat.S_ISLNK(status.st_mode) else ""
     in_names = finder.leaks(os.fsencode(f"{path}\0{link}"))

@@ -15,7 +15,7 @@ from probe.kernel.syscalls import AT_FDCWD
 CLONE_NEWNS, CLONE_NEWUSER = 0x20000, 0x10000000
 MS_BIND, MS_REC, MS_PRIVATE, MNT_DETACH = 0x1000, 0x4000, 0x40000, 2
 AT_RECURSIVE, MOUNT_ATTR_RDONLY = 0x8000, 1
-OVERLAYFS_SUPER_MAGIC = 0x794C7630
+OVERLAYFS_SUPER_MAGIC, TMPFS_MAGIC, RAMFS_MAGIC = 0x794C7630, 0x01021994, 0x858458F6
 
 
 def enter_namespace() -> None:
@@ -64,10 +64,13 @@ def detach(target: str) -> None:
 
 
 def is_overlay(descriptor: int) -> bool:
-    """Whether an open file lies on an overlay, after statfs(2)."""
-    answer = ctypes.create_string_buffer(256)
-    call("fstatfs", descriptor, answer)
-    return bool(struct.unpack_from("l", answer)[0] == OVERLAYFS_SUPER_MAGIC)
+    """Whether an open file lies on an overlay."""
+    return _kind("fstatfs", descriptor) == OVERLAYFS_SUPER_MAGIC
+
+
+def is_in_memory(path: str) -> bool:
+    """Whether a path lies on tmpfs or ramfs."""
+    return _kind("statfs", os.fsencode(path)) in (TMPFS_MAGIC, RAMFS_MAGIC)
 
 
 def points() -> list[str]:
@@ -76,6 +79,13 @@ def points() -> list[str]:
         escaped = [row.split(b" ")[4] for row in table]
     octal = re.compile(rb"\\([0-7]{3})")
     return [os.fsdecode(octal.sub(lambda m: bytes([int(m[1], 8)]), path)) for path in escaped]
+
+
+def _kind(function: str, file: int | bytes) -> int:
+    """The magic number of a file's file system, after statfs(2)."""
+    answer = ctypes.create_string_buffer(256)
+    call(function, file, answer)
+    return int(struct.unpack_from("l", answer)[0])
 
 
 def _link(descriptor: int) -> str:

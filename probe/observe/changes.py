@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterator
 
 from probe.kernel import spans
-from probe.observe import forbidding
+from probe.observe import forbidding, mapped
 from probe.observe.call import Call
 from probe.observe.journal import Journal
 from probe.observe.paths import Target
@@ -34,6 +34,12 @@ class Changes:
             self._journal.assume_change(paths[0])
         elif call.syscall.family == "open" and call.flags() & os.O_TRUNC and paths:
             self._journal.before_rewrite(paths[0])
+
+    def mapping(self, path: str) -> None:
+        """The call just noted opens an existing file in the mode that a writable map needs."""
+        # What a view changes is stored in the root.
+        if mapped.hides_writes(self._rules.root if self._rules.is_disposable(path) else path):
+            self._journal.before_mapping(path)
 
     def _note(self, call: Call, path: str) -> None:
         area = self._rules.area(path)

@@ -45,7 +45,7 @@ struct rules {
     const struct area *areas;
     const struct prefix *inside, *watched, *twins;
     int64_t track_secrets;
-    int64_t openat2, writing, truncating, unnamed;
+    int64_t openat2, writing, truncating, unnamed, mapping;
     const char *how;
     int64_t how_size;
 };
@@ -188,6 +188,8 @@ bool probe_clears(const struct rules *rules, struct batch *batch)
             return false;
     }
     bool exists = notes[call->operands - 1].mode != 0;
+    if (exists && call->opens && (flags & rules->mapping))
+        return false;
     if (rules->track_secrets && !loses_nothing(rules, call, flags, exists))
         return false;
     if (call->renames && (!S_ISREG(notes[0].mode) || exists))

@@ -40,7 +40,7 @@ class _Rules(ctypes.Structure):
         ("areas", ctypes.POINTER(_Area)),
         *((name, ctypes.POINTER(_Prefix)) for name in ("inside", "watched", "twins")),
         ("track_secrets", c_int64),
-        *((name, c_int64) for name in ("openat2", "writing", "truncating", "unnamed")),
+        *((name, c_int64) for name in ("openat2", "writing", "truncating", "unnamed", "mapping")),
         ("how", c_char_p),
         ("how_size", c_int64),
     )
@@ -76,6 +76,7 @@ class FastPath:
             writing=WRITING,
             truncating=os.O_TRUNC,
             unnamed=os.O_TMPFILE,
+            mapping=shortcut.mapping,
             how=lookup.HOW,
             how_size=len(lookup.HOW),
         )

@@ -99,6 +99,8 @@ class Files:
         verdict = self._change(call, "content", futile, target, creates=bool(flags & os.O_CREAT))
         if paths.truncates_unchecked(flags):
             verdict = paths.judge_truncation(self._rules_for(target), verdict, target)
+        if flags & os.O_RDWR and target.state == "file" and _runs(verdict):
+            self._changes.mapping(target.path)
         if self._contents and _runs(verdict):
             if opened := self._contents.opening(call, target, flags, mode):
                 call.note(verdict)

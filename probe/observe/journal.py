@@ -11,6 +11,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from probe.observe import mapped
 from probe.rules.paths import Area
 from probe.rules.verdict import Traces
 
@@ -35,6 +36,8 @@ class Journal:
         #: For each job and path in this period: the states before its first and after its last.
         self._changes: dict[tuple[int, str], tuple[State, State, Area]] = {}
         self._changed: set[str] = set()
+        #: Of the files that a memory map could change unseen, until they are seen to change.
+        self._digests: dict[str, bytes] = {}
         self._reports: dict[str, dict[object, Report]] = {}
         self._programs: dict[tuple[int, str], None] = {}
         self._omitted = 0
@@ -46,6 +49,8 @@ class Journal:
 
         It displaces the waiting report with the same `whose`, and the one that has none.
         """
+        if path in self._digests and (report or job != self._known[path][1]):
+            self._settle(path)
         self.before_seen_change(job, area, path, state_at(path), 2 if report else 1)
         if report and path in self._known:
             waiting = self._reports.setdefault(path, {})
@@ -80,6 +85,14 @@ class Journal:
             with suppress(OSError):
                 if time.time_ns() - os.lstat(path).st_ctime_ns < TICK_NS:
                     self.assume_change(path)
+
+    def before_mapping(self, path: str) -> None:
+        """The call just noted lets an existing file be written with no change to its times."""
+        if path in self._known and path not in self._digests:
+            # A busy database is opened often, and one change of it is enough to list it.
+            is_listed = (self._known[path][1], path) in self._changes
+            if not is_listed or path in self._reports:
+                self._digests[path] = mapped.digest(path)
 
     def before_execution(self, job: int, program: str) -> None:
         if len(self._programs) < MAX_PROGRAMS:
@@ -120,6 +133,12 @@ class Journal:
 
     def _settle(self, path: str) -> None:
         self._compare(path, state_at(path))
+        if path in self._digests and self._digests[path] != mapped.digest(path):
+            if self._known[path][2].disposable:
+                with suppress(OSError):  # As a disk would. The patch and the scans go by its times.
+                    os.utime(path, follow_symlinks=False)
+            self.assume_change(path)
+            self._compare(path, state_at(path))
 
     def _compare(self, path: str, now: State) -> None:
         before, job, area = self._known[path]
@@ -128,6 +147,7 @@ class Journal:
             first = self._changes.get((job, path), (before,))[0]
             self._changes[job, path] = (first, now, area)
             self._changed.add(path)
+            self._digests.pop(path, None)
             for report in self._reports.pop(path, {}).values():
                 report()
 

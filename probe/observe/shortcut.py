@@ -14,7 +14,7 @@ from probe.kernel import memory
 from probe.kernel.bpf import WRITING
 from probe.kernel.lookup import exists_without_link
 from probe.kernel.syscalls import AT_FDCWD, Syscall
-from probe.observe import forbidding
+from probe.observe import forbidding, mapped
 from probe.observe.journal import Journal, state_at
 from probe.rules.paths import Area, PathRules
 
@@ -46,6 +46,8 @@ class Shortcut:
             if area.real and within(path, area.real)
         ]
         self.twins = tuple(map(os.fsencode, (*stand_ins, *(twin for twin, _ in rules.twins))))
+        #: With this flag, the open of an existing file needs a note of its content.
+        self.mapping = os.O_RDWR if mapped.hides_writes(rules.root) else 0
         self.track_secrets, self._journal = rules.track_secrets, journal
 
     def clears(self, job: int, thread: int, syscall: Syscall, arguments: list[int]) -> bool:
@@ -82,6 +84,8 @@ class Shortcut:
             ):
                 return False
             changed.append((area, path.decode(_ENCODING, "surrogateescape"), exists))
+        if exists and family == "open" and flags and arguments[flags] & self.mapping:
+            return False
         if self.track_secrets and not _loses_nothing(syscall, arguments, bool(exists)):
             return False
         if family == "rename" and (not os.path.isfile(changed[0][1]) or exists):

@@ -7,6 +7,7 @@ import os
 from contextlib import suppress
 
 from probe.containment import within
+from probe.observe import mapped
 from probe.rules.verdict import Written
 
 
@@ -23,6 +24,8 @@ class AllowedWrites:
                 now = Written(start, (status.st_size, status.st_ctime_ns))
         if known and now.before:
             now = known._replace(start=min(known.start, now.start))
+        if now.before and not now.digest and flags & os.O_RDWR and mapped.hides_writes(path):
+            now = now._replace(digest=mapped.digest(path).hex())
         self.paths[path] = now
 
     def created(self, path: str) -> None:

@@ -43,6 +43,8 @@ class Written(NamedTuple):
     before: tuple[int, int] | None = None
     #: It came from the root, so all that it holds is the run's.
     whole_tree: bool = False
+    #: Of its content, if a memory map could change that and leave `before` as it is.
+    digest: str = ""
 
 
 class Traces(NamedTuple):
