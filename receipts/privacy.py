@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import pairwise
 
 from receipts.fields import holds_absolute_path, is_name
@@ -68,6 +69,7 @@ def walk(value: object, where: str = "", key: str = "") -> Iterator[tuple[str, s
             yield from walk(item, f"{where}[{index}]")
 
 
+@lru_cache(maxsize=256)  # A manifest repeats the same few keys a thousand times.
 def label(key: str) -> str:
     """A key as it may appear in a message."""
     return key if is_name(key) and not private_kind(key) else "(a key)"

@@ -8,6 +8,7 @@ import struct
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from typing import TYPE_CHECKING
 
 from probe.containment import within
 from probe.kernel import procfs, syscalls
@@ -16,7 +17,6 @@ from probe.kernel.syscalls import Operand
 from probe.observe import doomed, noise, paths
 from probe.observe.call import Call
 from probe.observe.changes import Changes
-from probe.observe.contents import Contents
 from probe.observe.journal import Journal
 from probe.observe.paths import Change, Target
 from probe.observe.resolve import MAX_LINKS, behind, resolve, with_emptiness
@@ -27,13 +27,16 @@ from probe.rules.paths import PathRules
 from probe.rules.verdict import PROCEED, Opened, Verdict
 from receipts.codes import Code
 
+if TYPE_CHECKING:
+    from probe.observe.contents import Contents
+
 #: Stands in the footprint for a program whose starter hides its memory.
 UNREADABLE_PROGRAM = "(unreadable)"
 _PROCESS_MEMORY = re.compile(r"/proc/(\d+)(/task/\d+)?/mem")
 
 
 class Files:
-    def __init__(self, rules: PathRules, contents: Contents | None, journal: Journal) -> None:
+    def __init__(self, rules: PathRules, contents: "Contents | None", journal: Journal) -> None:
         """`contents` is told of each call that will run, if secrets are tracked."""
         self.shm = PrivateShm(rules.root)
         self.stand_ins: StandIns = {}

@@ -3,11 +3,11 @@
 import errno
 import os
 from collections.abc import Callable, Collection
+from typing import TYPE_CHECKING
 
 from probe.kernel.syscalls import TRAPPED
 from probe.observe import compiled, signals
 from probe.observe.call import Call, ObservedJob
-from probe.observe.contents import Contents
 from probe.observe.fast_path import FastPath
 from probe.observe.files import Files
 from probe.observe.ipc_objects import IpcObjects
@@ -17,6 +17,9 @@ from probe.observe.shortcut import Shortcut
 from probe.rules.paths import PathRules
 from probe.rules.verdict import Opened, Verdict
 from receipts.codes import Code
+
+if TYPE_CHECKING:
+    from probe.observe.contents import Contents
 
 #: Errors in the call itself, which the kernel would give too.
 _CALLERS_FAULT = frozenset(
@@ -28,7 +31,11 @@ _CALLERS_FAULT = frozenset(
 class Observer:
     def __init__(self, rules: PathRules, remember_ipc: Callable[[str, str], None]) -> None:
         self.journal = Journal()
-        self.contents = Contents(rules, self.journal) if rules.track_secrets else None
+        self.contents: Contents | None = None
+        if rules.track_secrets:
+            from probe.observe import contents
+
+            self.contents = contents.Contents(rules, self.journal)
         self.files = Files(rules, self.contents, self.journal)
         self.network = Network(rules.root, self.files.judge_socket_file)
         self.network.keeps_wildcards = rules.workspace
