@@ -57,6 +57,8 @@ class Inside:
         self._problem = ""
         #: What it has been failed for, and what its next report must repeat from an earlier try.
         self._heard = self._repeat = ""
+        #: What the report in hand has been failed for.
+        self._charged = ""
         #: The test that left each thread running. Threads share a span, so they are only named.
         self._threads: dict[Thread, str] = {}
         #: The threads that the running test has not started: older ones, and shared fixtures'.
@@ -117,8 +119,9 @@ class Inside:
         self._other_threads |= set(living_threads()) - before
         fixturedef.addfinalizer(before_teardown)
 
-    @pytest.hookimpl(hookwrapper=True, tryfirst=True)
+    @pytest.hookimpl(hookwrapper=True)
     def pytest_runtest_makereport(self) -> Wrapper:
+        """This comes after pytest's `xfail`, and before Allure or a conftest reads the report."""
         report: pytest.TestReport = (yield).get_result()
         if report.when == "setup" and report.passed:
             return  # What its fixtures did fails the test itself, once it has run.
@@ -127,6 +130,15 @@ class Inside:
             self._heard = text
             if leavers := sorted(set(self._threads.values())):
                 text += f"\nIt may be the work of a thread left by: {', '.join(leavers[-3:])}"
+            _fail(report, text)
+            self._charged = text
+
+    @pytest.hookimpl(hookwrapper=True, tryfirst=True, specname="pytest_runtest_makereport")
+    def pytest_runtest_makereport_last(self) -> Wrapper:
+        """Fail the report again if a plugin has turned it into a pass or a skip."""
+        report: pytest.TestReport = (yield).get_result()
+        text, self._charged = self._charged, ""
+        if text and not report.failed:
             _fail(report, text)
 
     @pytest.hookimpl(hookwrapper=True, tryfirst=True)

@@ -88,6 +88,8 @@ def _redirect(plan: Plan, request: Request, top: str) -> list[Output]:
     """Point the outputs that lie outside the project into the root, and return all of them."""
     (step,), wanted = plan.steps, []
     options = ["--basetemp={root}/tmp/basetemp"] * request.has_basetemp
+    # Otherwise its styles and images go to a folder beside it, which may be the project's own.
+    options += ["--self-contained-html"] * ("--html=" in request.outputs.values())
     for number, (real, option) in enumerate(request.outputs.items()):
         moved = None if within(real, top) else f"{outputs.FOLDER}/{number}"
         wanted.append(Output(real, moved, real == request.junit))

@@ -145,3 +145,20 @@ def test_a_signal_to_the_outer_pytest_ends_everything(world, number):
     assert ("KeyboardInterrupt" in outcome.stdout) == (number == signal.SIGINT)
     assert outcome.codes == {"PROBE_INTERRUPTED"} and world.roots() == []
     eventually(lambda: not world.survivors(family))
+
+
+def test_a_conftest_sees_the_failure_and_cannot_take_it_back(world):
+    world.write("test_it.py", rig.GUILTY)
+    world.write(
+        "conftest.py",
+        "import pytest\n"
+        "@pytest.hookimpl(hookwrapper=True)\n"
+        "def pytest_runtest_makereport():\n"
+        "    report = (yield).get_result()\n"
+        "    if report.failed:\n"
+        "        report.outcome, report.longrepr = 'passed', None\n"
+        "        report.sections.append(('conftest', 'saw it fail'))\n",
+    )
+    outcome = rig.run(world)
+    assert outcome.status == 1 and "1 failed" in outcome.stdout, outcome
+    assert "on ~/rc" in outcome.stdout and "saw it fail" in outcome.stdout, outcome

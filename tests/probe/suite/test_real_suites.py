@@ -5,6 +5,7 @@ import sqlite3
 import sys
 from contextlib import closing
 
+import orjson
 import pytest
 
 from tests.probe.suite import rig
@@ -46,6 +47,22 @@ def test_coverage_data_outside_the_project_is_added_to(world):
     assert " 75%" in rig.run(world, "--cov=.", "-k", "test_a", env=env).stdout
     outcome = rig.run(world, "--cov=.", "--cov-append", "-k", "test_b", env=env)
     assert outcome.status == 0 and " 75%" not in outcome.stdout, outcome
+
+
+@pytest.mark.parametrize("place", ["project", "out"])
+def test_the_reports_of_common_plugins_come_out_whole_and_name_the_finding(world, place):
+    world.write("test_it.py", GUILTY + CLEAN)
+    folder = getattr(world, place)
+    words = [f"--{name}={folder}/{name}" for name in ("html", "report-log", "alluredir", "debug")]
+    outcome = rig.run(world, *words, env={"PYTHONPATH": str(tool("suites") / "reports")})
+    assert outcome.status == 1 and "1 failed, 1 passed" in outcome.stdout, outcome
+    results = [orjson.loads(file.read_bytes()) for file in folder.glob("alluredir/*-result.json")]
+    statuses = {result["name"]: result["status"] for result in results}
+    assert statuses == {"test_guilty": "failed", "test_clean": "passed"}
+    page, log = ((folder / name).read_text() for name in ("html", "report-log"))
+    assert "FORBIDDEN_CHANGE" in page and "FORBIDDEN_CHANGE" in log
+    assert "<style" in page and "assets/" not in page
+    assert "pytest_runtest_call" in (folder / "debug").read_text()
 
 
 def test_a_second_try_does_not_clear_a_test(world):
