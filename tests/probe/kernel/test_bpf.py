@@ -1,6 +1,7 @@
 """What the filter does with a call, found by running its instructions here. No call is made."""
 
 import errno
+import socket
 import struct
 from functools import partial
 
@@ -87,3 +88,26 @@ def test_a_signal_waits_unless_it_only_asks_or_is_for_a_new_process(action):
         assert action("kill", pid, 15) == action("kill", -pid % 2**64, 15) == expected
         assert action("kill", pid, 0) == RET_ALLOW
     assert [action("pidfd_send_signal", 3, number) for number in (0, 15)] == [RET_ALLOW, RET_NOTIFY]
+
+
+def test_a_receive_waits_only_in_the_ways_in_which_resolvers_ask_for_the_sender(action):
+    assert action("recvfrom", 3, 1, 1, 0, 1, 1) == action("recvmsg", 3, 1, 0) == RET_NOTIFY
+    assert action("recvfrom", 3, 1, 1, 0, 0, 0) == RET_ALLOW
+    assert action("recvmsg", 3, 1, socket.MSG_PEEK) == RET_ALLOW
+
+
+IOCTLS = {
+    "TIOCSTI": (0x5412, RET_ERRNO | errno.EPERM),
+    "FS_IOC_SETFLAGS": (0x40086602, RET_NOTIFY),
+    "FS_IOC_FSSETXATTR": (0x401C5820, RET_NOTIFY),
+    "FS_IOC_SET_ENCRYPTION_POLICY": (0x800C6613, RET_NOTIFY),
+    "FS_IOC_GETFLAGS": (0x80086601, RET_ALLOW),
+    "FS_IOC_FIEMAP": (0xC020660B, RET_ALLOW),
+    "FICLONE": (0x40049409, RET_ALLOW),
+    "TCGETS": (0x5401, RET_ALLOW),
+}
+
+
+def test_an_ioctl_waits_if_it_can_change_a_file_system_and_none_can_type_in_a_terminal(action):
+    for name, (request, expected) in IOCTLS.items():
+        assert action("ioctl", 3, request) == expected, name

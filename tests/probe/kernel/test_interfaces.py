@@ -4,10 +4,12 @@ import ctypes
 import errno
 import mmap
 import os
+import signal
 import socket
 import struct
 import sys
-from unittest.mock import MagicMock, Mock
+from contextlib import suppress
+from unittest.mock import MagicMock, Mock, mock_open
 
 import pytest
 
@@ -74,6 +76,41 @@ os.wait()
 def test_a_process_can_hide_its_memory_and_adopt_orphans(world):
     outcome = world.finish(world.spawn([sys.executable, "-c", ATTRIBUTES]))
     assert (outcome.status, outcome.stdout) == (0, "0 True\n"), outcome
+
+
+PARENTS_END = """
+import ctypes, signal
+from probe.kernel import privileges
+privileges.end_with_parent(signal.SIGTERM)
+ctypes.CDLL(None).prctl(2, ctypes.byref(number := ctypes.c_int()), 0, 0, 0)  # PR_GET_PDEATHSIG
+print(number.value)
+"""
+
+
+def test_a_process_can_have_the_kernel_end_it_with_its_parent(world):
+    outcome = world.finish(world.spawn([sys.executable, "-c", PARENTS_END]))
+    assert (outcome.status, outcome.stdout) == (0, f"{signal.SIGTERM:d}\n"), outcome
+
+
+@pytest.mark.parametrize("refusal", [None, PermissionError])
+def test_memory_is_hidden_again_after_entering_a_user_namespace(monkeypatch, refusal):
+    from probe.kernel import mounts, privileges
+
+    shown, maps = [], mock_open()
+    maps().write.side_effect = refusal
+    monkeypatch.setattr(mounts, "call", Mock(side_effect=[PermissionError, 0, 0]))
+    monkeypatch.setattr(mounts, "open", maps, raising=False)
+    monkeypatch.setattr(privileges, "set_dumpable", shown.append)
+    with suppress(PermissionError):
+        mounts.enter_namespace()
+    assert shown == [True, False]
+
+
+def test_a_file_of_another_file_system_is_not_taken_to_be_on_an_overlay():
+    from probe.kernel import mounts
+
+    with open("/proc/self/status") as file:
+        assert not mounts.is_overlay(file.fileno())
 
 
 def test_only_an_unknown_flag_makes_the_filter_be_installed_without_it(monkeypatch):

@@ -33,6 +33,14 @@ def test_an_unnamed_file_under_an_allowance_is_searched_and_uses_it(rig):
     assert rig.used == [0]
 
 
+def test_an_unnamed_file_that_a_workspace_asks_of_tmp_is_searched(rig):
+    def write():
+        assert error_of(lambda: os.write(unnamed("/tmp"), TOKEN.encode())) == 0
+
+    rig.confine(TOKEN, workspace=True)
+    assert rig.run(write) == TRANSIENT
+
+
 def test_a_secret_that_an_unnamed_file_loses_is_found(rig):
     def lose():
         os.write(descriptor := unnamed(), TOKEN.encode())
@@ -112,6 +120,11 @@ def test_a_nameless_file_that_is_only_mapped_is_held_too(rig):
 
     rig.confine(TOKEN)
     assert rig.run(work) == TRANSIENT
+
+
+def test_a_secret_in_a_command_line_is_found(rig):
+    rig.confine(TOKEN)
+    assert rig.run(lambda: os.execv("/bin/true", ["true", TOKEN])) == ["SECRET_IN_ARGUMENTS"]
 
 
 def test_a_command_line_that_cannot_be_read_is_said_not_to_be_searched(rig, monkeypatch):

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from probe.kernel.syscalls import AT_FDCWD
+from probe.root import layout
 from tests.probe.observe.rig import error_of, failing, in_python_alone, syscall, unreadable
 
 pytestmark = pytest.mark.confined
@@ -163,3 +164,20 @@ def test_a_neighbours_shared_memory_is_not_mistaken_for_the_runs(rig):
     Path("/dev/shm/folder").mkdir()
     assert rig.run(calls) == ["OUTSIDE_WRITE"] * 3
     assert rig.observer.files.shm.names() == ["mine"]
+
+
+def test_a_program_that_may_be_protected_does_not_run_if_its_name_is_hidden(rig, monkeypatch):
+    rig.confine(protected=(str(rig.outside),))
+    unreadable(monkeypatch)
+    codes = rig.run(lambda: error_of(os.execv, "/bin/true", ["true"]))
+    assert (codes, rig.seen and rig.seen[0].operation) == (["EVIDENCE_UNAVAILABLE"], "execve")
+
+
+@pytest.mark.parametrize("secret", [None, "made-up-token-4f9a1c77e2"])
+def test_an_unnamed_file_for_tmp_gets_the_error_of_the_roots_own_folder(rig, secret):
+    def call():
+        assert error_of(os.open, "/tmp", os.O_TMPFILE | os.O_RDWR) == errno.ENOENT
+
+    rig.confine(secret, workspace=True)
+    (rig.root / layout.TMP).rmdir()
+    assert rig.run(call) == []

@@ -71,3 +71,14 @@ def test_a_file_that_is_listed_already_is_read_again_only_for_a_waiting_report(
     write_unseen(file, b"new")
     journal.settle_reports()
     assert report.called if forbidden else not reads.called
+
+
+def test_the_journal_reports_a_mapped_write_for_its_opener_and_not_for_a_later_one(tmp_path):
+    journal, area, made = Journal(), Area(str(tmp_path), "."), []
+    (file := tmp_path / "data").write_text("old")
+    journal.before_change(1, area, str(file), lambda: made.append("writer"))
+    journal.before_mapping(str(file))
+    write_unseen(file, b"new")
+    journal.before_change(1, area, str(file), lambda: made.append("reader"))
+    journal.settle_reports()
+    assert made == ["writer"]

@@ -7,7 +7,7 @@ import pytest
 
 from probe.observe import paths
 from probe.observe.paths import Target
-from probe.rules.paths import PathRules
+from probe.rules.paths import Area, PathRules
 from probe.rules.verdict import PROCEED, Verdict
 
 RULES = PathRules(
@@ -185,3 +185,24 @@ def test_a_futile_call_still_shows_a_protected_twin_and_uses_its_allowance():
     assert paths.when_futile(RULES, twin, errno.ENOENT, absent, creates=False) == twin
     tolerated = paths.when_futile(RULES, change(absent.path), errno.ENOENT, absent, creates=True)
     assert tolerated == Verdict(errno.ENOENT, allowance=1)
+
+
+def test_a_write_is_denied_here_only_in_a_closed_part_of_a_workspace():
+    def error(path, workspace):
+        rules = RULES._replace(areas=[Area("/closed", disposable=False)], workspace=workspace)
+        return paths.judge_change(rules, Target(path, "file"), "content", "").error
+
+    assert error("/closed/x", workspace=True) == DENIED
+    assert error("/closed/x", workspace=False) is error("/etc/hosts", workspace=True) is None
+
+
+def test_a_truncation_that_the_observer_lets_run_still_uses_its_allowance():
+    rules, target = RULES._replace(denies_truncation=True), Target("/srv/out/x", "file")
+    assert paths.judge_truncation(rules, change(target.path), target) == Verdict(allowance=0)
+
+
+def test_only_a_truncation_with_no_mode_for_writing_escapes_landlock():
+    modes = [os.O_RDONLY, os.O_WRONLY, os.O_RDWR, os.O_ACCMODE]
+    unchecked = [mode for mode in modes if paths.truncates_unchecked(mode | os.O_TRUNC)]
+    assert unchecked == [os.O_RDONLY, os.O_ACCMODE]
+    assert not any(paths.truncates_unchecked(mode | os.O_CREAT) for mode in modes)

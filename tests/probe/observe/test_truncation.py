@@ -118,3 +118,15 @@ def test_the_receipt_and_its_readers_state_the_limit(world):
     usual = world.run("run", "--", "true")
     assert ("landlockLacks" in usual.receipt) != support.offer().truncation
     assert (claims.TRUNCATION.brief in usual.stderr) != support.offer().truncation
+
+
+def test_a_file_that_the_observer_cannot_name_may_still_be_opened_in_the_usual_ways(rig):
+    def calls():
+        for _ in range(17):
+            os.mkdir("d" * 250)
+            os.chdir("d" * 250)
+        for flags in (os.O_CREAT, os.O_WRONLY | os.O_TRUNC, os.O_RDWR | os.O_TRUNC):
+            assert error_of(os.open, "f" * 255, flags, 0o600) == 0
+
+    rig.confine(without=["truncation"])
+    assert rig.run(calls) == []

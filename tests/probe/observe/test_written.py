@@ -60,3 +60,22 @@ def test_a_folder_that_came_whole_from_the_root_moves_whole(tmp_path):
     writes.moved("/root/d", str(tmp_path), from_root=True)
     writes.moved(f"{tmp_path}/inner", "/out/e", from_root=False)
     assert writes.of("/out/e/a") == TREE
+
+
+@pytest.mark.parametrize(
+    ("flags", "in_memory", "is_read"),
+    [
+        (os.O_RDWR, True, True),
+        (os.O_RDWR, False, False),
+        (os.O_RDWR | os.O_TRUNC, True, False),
+        (os.O_WRONLY, True, False),
+    ],
+)
+def test_a_file_is_read_at_its_open_only_if_a_map_could_change_it_unseen(
+    tmp_path, monkeypatch, flags, in_memory, is_read
+):
+    monkeypatch.setattr("probe.observe.mapped.hides_writes", lambda _: in_memory)
+    writes, file = AllowedWrites(), tmp_path / "data"
+    file.write_text("old")
+    writes.opened(str(file), flags)
+    assert bool(writes.of(str(file)).digest) == is_read
