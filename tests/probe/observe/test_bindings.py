@@ -4,17 +4,23 @@ import errno
 import os
 import socket
 import time
+from unittest.mock import Mock
 
 import pytest
 
 from probe.kernel import sockets
+from probe.observe import bindings
+from probe.observe.sockaddr import Socket
 from probe.rules.addresses import Permit
+from probe.rules.verdict import Verdict
+from receipts.codes import Code
 from tests.probe.observe.rig import error_of, failing
 from tests.support.witness import Witness
 
 pytestmark = [pytest.mark.confined, pytest.mark.namespace]
 
 LOOPBACK = "127.0.0.1"
+IP_FREEBIND = 15
 LOSSES = {
     "diagnostics": ("probe.kernel.sockets._diagnose", failing(errno.ENOENT)),
     "borrowing": ("probe.kernel.pidfd.borrow", failing(errno.EPERM)),
@@ -139,3 +145,77 @@ def test_a_listener_that_is_still_awaited_is_settled_before_the_run_is_judged(
     monkeypatch.setattr(sockets, "tcp_listeners", lambda _: [])
     monkeypatch.setattr("probe.observe.bindings.PATIENTLY", 0.3)
     assert rig.run(after_the_first_process) == ["EVIDENCE_UNAVAILABLE"]
+
+
+def test_an_awaited_listener_is_settled_as_soon_as_its_own_job_ends(monkeypatch):
+    monkeypatch.setattr(sockets, "tcp_listeners", lambda _: [])
+    monkeypatch.setattr(bindings, "INTERVAL", 600)
+    monkeypatch.setattr(bindings, "PATIENTLY", 600)
+    waiting, call = bindings.Bindings(), Mock(thread=os.getpid(), job=Mock(number=1))
+    waiting.expect(call, Socket(7, "TCP"), lambda _: Verdict(code=Code.NETWORK_DENIED))
+    waiting.decide(ended_job=2)
+    assert not call.job.record.called
+    waiting.decide(ended_job=1)
+    assert [told.args[0].code for told in call.job.record.mock_calls] == ["EVIDENCE_UNAVAILABLE"]
+
+
+def test_a_bind_to_every_network_counts_after_one_on_loopback_has_failed(rig, blind, lingering):
+    def call():
+        assert not listens(lingering, ("", 0))
+
+    assert rig.run(call) == ["NETWORK_DENIED"]
+
+
+def test_a_bind_that_was_foreseen_to_fail_does_so_even_if_its_port_is_freed(
+    rig, blind, monkeypatch
+):
+    def foresee(*arguments, real=bindings.Bindings.foresee):
+        with taken:
+            return real(*arguments)
+
+    def call():
+        assert error_of(socket.socket().bind, (LOOPBACK, taken.port)) == errno.EADDRINUSE
+
+    monkeypatch.setattr(bindings.Bindings, "foresee", foresee)
+    with Witness() as taken:
+        assert rig.run(call) == []
+
+
+def test_a_bind_on_another_network_than_loopback_is_left_to_the_kernel(rig, blind):
+    """A trial would lack the option with which a socket binds an address that no device has."""
+
+    def call():
+        with socket.socket() as early:
+            early.setsockopt(socket.IPPROTO_IP, IP_FREEBIND, 1)
+            assert error_of(early.bind, ("192.0.2.2", 0)) == 0
+
+    assert rig.run(call) == []
+
+
+def test_no_network_listener_is_awaited_of_a_datagram_socket(rig, blind):
+    def call():
+        with socket.socket(type=socket.SOCK_DGRAM) as server:
+            server.bind((LOOPBACK, 0))
+            assert error_of(server.listen) == errno.EOPNOTSUPP
+
+    assert rig.run(call) == []
+
+
+def test_a_network_listener_that_was_seen_is_not_awaited_when_it_listens_again(
+    rig, blind, lingering, monkeypatch
+):
+    def look_once(pid, real=sockets.tcp_listeners):
+        if (rig.root / "looked").exists():
+            return []
+        if found := [bound for bound in real(pid) if bound[:2] == lingering]:
+            (rig.root / "looked").touch()
+        return found
+
+    def serve():
+        with socket.create_server(lingering) as server:
+            stay(rig)
+            server.listen(9)
+
+    monkeypatch.setattr(sockets, "tcp_listeners", look_once)
+    monkeypatch.setattr(bindings, "PATIENTLY", 600)
+    assert rig.run(serve) == []

@@ -37,6 +37,19 @@ def test_a_signal_for_a_jobs_process_is_free_and_one_for_its_keeper_is_not(world
         assert judged("pidfd_send_signal", handle.fileno()) == PROCEED
 
 
+def test_a_process_that_ends_while_it_is_judged_is_not_taken_for_a_keeper(world, monkeypatch):
+    from probe.observe import signals
+
+    def members(pid, real=signals._members):
+        found = real(pid)
+        ending.communicate()
+        return found
+
+    ending = world.spawn(["cat"], stdin=-1)
+    monkeypatch.setattr(signals, "_members", members)
+    assert judged("kill", ending.pid) == PROCEED
+
+
 @pytest.mark.parametrize("how", ["kill", "pidfd", "folder"])
 def test_without_a_signal_scope_a_job_cannot_end_its_keeper(rig, how):
     def end(pid):
