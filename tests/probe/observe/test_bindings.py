@@ -4,6 +4,7 @@ import errno
 import os
 import socket
 import time
+from ipaddress import IPv4Address
 from unittest.mock import Mock
 
 import pytest
@@ -64,10 +65,11 @@ def stay(rig):
 
 @pytest.fixture
 def looking(rig, monkeypatch):
-    """Ends each `stay` once a look has found a listener."""
+    """Ends each `stay` once a look has found the job's listener, among those of other tests."""
 
     def look(pid=None, real=sockets.tcp_listeners):
-        if found := real(pid):
+        found = real(pid)
+        if any(bound.inode in rig.observer.network.listening for bound in found):
             (rig.root / "looked").touch()
         return found
 
@@ -91,10 +93,12 @@ def test_a_listen_after_a_failed_bind_is_denied(rig, lesser):
 def test_a_listener_on_loopback_passes_however_soon_it_closes(rig, lesser):
     def calls():
         for _ in range(20):
-            assert listens((LOOPBACK, 0)) and listens((LOOPBACK, 45871))
+            assert listens((LOOPBACK, 0)) and listens(fixed)
         assert listens((LOOPBACK, taken.port), (LOOPBACK, 0))
         socket.create_server(("::1", 0), family=socket.AF_INET6).close()
 
+    # Tests that run side by side share a network, so each takes its own address for a fixed port.
+    fixed = (str(IPv4Address(LOOPBACK) + os.getpid()), 25871)
     with Witness() as taken:
         assert rig.run(calls) == []
 
