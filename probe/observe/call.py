@@ -10,6 +10,8 @@ from typing import NamedTuple
 from probe.kernel import memory, pidfd, procfs, spans
 from probe.kernel.seccomp import Listener
 from probe.kernel.syscalls import AT_FDCWD, Operand, Syscall
+from probe.observe.paths import Target
+from probe.observe.resolve import resolve
 from probe.rules.traffic import Caller
 from probe.rules.verdict import Verdict
 
@@ -128,6 +130,18 @@ class Call:
         if not path.startswith("/"):
             raise OSError(errno.ENOTDIR, "not a folder")
         return path
+
+    def locate(self, position: int | None, path: str, follow: bool, rooted: bool = False) -> Target:
+        """Resolve a path from a folder argument. If `rooted`, that folder acts as `/`."""
+        start = "/" if path.startswith("/") and not rooted else self.folder(position)
+        find = partial(resolve, self.thread, start, path, follow, start if rooted else "/")
+        self.via = []
+        target = find(self.via)
+        # The caller is in that folder already, however deep it lies, and whatever is closed above.
+        if start != "/" and (target.state == "hidden" or start.endswith("/?")):
+            self.via = []
+            target = find(self.via, self.anchor(position))
+        return target
 
     def command_line(self) -> str:
         with open(f"/proc/{self.thread}/cmdline", "rb", buffering=0) as file:

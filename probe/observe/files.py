@@ -19,7 +19,7 @@ from probe.observe.call import Call
 from probe.observe.changes import Changes
 from probe.observe.journal import Journal
 from probe.observe.paths import Change, Target
-from probe.observe.resolve import MAX_LINKS, behind, resolve, with_emptiness
+from probe.observe.resolve import MAX_LINKS, behind, with_emptiness
 from probe.observe.shm import PrivateShm
 from probe.observe.terminals import StandIns, open_stand_in
 from probe.root import layout
@@ -333,8 +333,4 @@ def _target(
             raise OSError(errno.EBADF, "no such descriptor") from None
     if not text:
         raise OSError(errno.ENOENT, "empty path")
-    start = "/" if text.startswith(b"/") and not rooted else call.folder(operand.folder)
-    call.via = []
-    return resolve(
-        call.thread, start, os.fsdecode(text), follow, start if rooted else "/", call.via
-    )
+    return call.locate(operand.folder, os.fsdecode(text), follow, rooted)

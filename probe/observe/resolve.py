@@ -8,32 +8,42 @@ import stat
 
 from probe.observe.paths import State, Target
 
-MAX_LINKS = 40
+MAX_LINKS, PATH_MAX = 40, 4096
 _MAGIC_LINK = re.compile(r"/proc/\d+(/task/\d+)?/(fd/\d+|cwd|root|exe)")
 
 
 def resolve(
-    thread: int, start: str, path: str, follow: bool, top: str = "/", via: list[str] | None = None
+    thread: int,
+    start: str,
+    path: str,
+    follow: bool,
+    top: str = "/",
+    via: list[str] | None = None,
+    anchor: str | None = None,
 ) -> Target:
     """Find where `path` leads: from the folder `start` if it is relative, else from `top`.
 
-    Each link that is followed is added to `via`.
+    Each link that is followed is added to `via`. An `anchor` is a link in /proc to `start`, for a
+    folder that cannot be reached by its name.
     """
     via = [] if via is None else via
     here = top if path.startswith("/") else start
+    routes = {start: anchor or start}
+    route = routes.get(here, here)
     follow = follow or path.endswith("/")
     pending = _parts(path)
     while pending:
         name = pending.pop()
         if name in (".", ".."):
-            here = posixpath.dirname(here) if name == ".." and here != top else here
+            if name == ".." and here != top:
+                route = posixpath.dirname(here) if route == here else f"{route}/.."
+                here = posixpath.dirname(here)
             continue
         if here == "/proc" and name in ("self", "thread-self"):
             name = str(thread)
-        step = posixpath.join(here, name)
+        step, step_route = posixpath.join(here, name), posixpath.join(route, name)
         try:
-            mode = os.lstat(step).st_mode
-            link = os.readlink(step) if stat.S_ISLNK(mode) and (pending or follow) else None
+            mode, link = _look(os.fsencode(step_route), bool(pending or follow))
         except OSError as error:
             return _stopped(step, pending, error.errno or errno.ENOENT)
         if link is None:
@@ -41,13 +51,14 @@ def resolve(
                 return Target(step, _state(mode))
             if not stat.S_ISDIR(mode):
                 return _stopped(step, pending, errno.ENOTDIR)
-            here = step
+            here, route = step, step_route
         elif not pending and _MAGIC_LINK.fullmatch(step):
             return behind(step)
         elif len(via) == MAX_LINKS:
             return _stopped(step, pending, errno.ELOOP)
         else:
-            here = top if link.startswith("/") else here
+            if link.startswith("/"):
+                here, route = top, routes.get(top, top)
             pending += _parts(link)
             via.append(step)
     return Target(here, "folder")
@@ -73,6 +84,23 @@ def with_emptiness(target: Target) -> Target:
     return Target(target.path, "empty-folder") if empty else target
 
 
+def _look(path: bytes, follows: bool, folder: int | None = None) -> tuple[int, str | None]:
+    """An entry's mode, and its text if it is a link to follow.
+
+    A path too long for us may be short for the child, which names it from a nearer folder.
+    """
+    if len(path) >= PATH_MAX and (cut := path.rfind(b"/", 1, PATH_MAX)) > 0:
+        nearer = os.open(path[:cut], os.O_PATH, dir_fd=folder)
+        try:
+            return _look(path[cut + 1 :], follows, nearer)
+        finally:
+            os.close(nearer)
+    mode = os.lstat(path, dir_fd=folder).st_mode
+    if follows and stat.S_ISLNK(mode):
+        return mode, os.fsdecode(os.readlink(path, dir_fd=folder))
+    return mode, None
+
+
 def _parts(path: str) -> list[str]:
     return [name for name in reversed(path.split("/")) if name]
 
@@ -85,7 +113,6 @@ def _stopped(step: str, pending: list[str], error: int) -> Target:
     path = posixpath.normpath(posixpath.join(step, *reversed(pending)))
     if error == errno.ENOENT and not pending:
         return Target(path, "missing")
-    # A path too long for us may be short for the child, which names it from a nearer folder.
     if error in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
         return Target(path, "unreachable", error)
     return Target(path, "hidden")

@@ -9,7 +9,6 @@ from typing import NamedTuple
 from probe.kernel import memory
 from probe.observe.call import Call
 from probe.observe.paths import Target
-from probe.observe.resolve import resolve
 from probe.rules.addresses import Address
 
 SOCKADDR_MAX, MMSGHDR_SIZE, MSG_LEN_OFFSET, UIO_MAXIOV = 128, 64, 56, 1024
@@ -65,7 +64,7 @@ def parse(call: Call, raw: bytes) -> tuple[Address | None, Target | None]:
         return Address("unix", os.fsdecode(raw[2:].replace(b"\0", b"@"))), None
     if family == socket.AF_UNIX:
         path = os.fsdecode(raw[2:].partition(b"\0")[0])
-        target = resolve(call.thread, call.folder(None), path, call.syscall.family != "bind")
+        target = call.locate(None, path, call.syscall.family != "bind")
         return Address("unix", target.path), target
     if family not in (socket.AF_INET, socket.AF_INET6):
         return Address("other", str(family)), None

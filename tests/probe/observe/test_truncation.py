@@ -13,7 +13,7 @@ import pytest
 from probe.kernel import support
 from probe.kernel.syscalls import AT_FDCWD
 from receipts import claims
-from tests.probe.observe.rig import as_on_6_1, error_of, syscall
+from tests.probe.observe.rig import as_on_6_1, error_of, failing, syscall
 
 pytestmark = pytest.mark.confined
 
@@ -85,14 +85,14 @@ def test_a_file_of_the_root_or_of_an_allowance_is_emptied(rig, empty):
     assert (rig.run(calls), own.read_text(), allowed.read_text()) == ([], "", "")
 
 
-def test_a_link_that_the_observer_cannot_follow_is_not_taken_for_a_file_of_the_root(rig):
+def test_a_link_that_cannot_be_followed_is_not_taken_for_a_file_of_the_root(
+    rig, monkeypatch
+):
     def call():
-        for _ in range(90):
-            os.mkdir("d" * 60)
-            os.chdir("d" * 60)
-        assert error_of(os.truncate, by_link(file), 0) == errno.EACCES
+        assert error_of(os.truncate, "link", 0) == errno.EACCES
 
-    file = precious(rig.outside / "file")
+    (rig.root / "work/link").symlink_to(file := precious(rig.outside / "file"))
+    monkeypatch.setattr("probe.observe.resolve._look", failing(errno.EIO))
     rig.confine(without=["truncation"])
     assert (rig.run(call), file.read_text()) == (["EVIDENCE_UNAVAILABLE"], "precious")
 
