@@ -85,9 +85,7 @@ def test_a_file_of_the_root_or_of_an_allowance_is_emptied(rig, empty):
     assert (rig.run(calls), own.read_text(), allowed.read_text()) == ([], "", "")
 
 
-def test_a_link_that_cannot_be_followed_is_not_taken_for_a_file_of_the_root(
-    rig, monkeypatch
-):
+def test_a_link_that_cannot_be_followed_is_not_taken_for_a_file_of_the_root(rig, monkeypatch):
     def call():
         assert error_of(os.truncate, "link", 0) == errno.EACCES
 
