@@ -13,7 +13,7 @@ pytest_plugins = ["tests.support.disks", "tests.support.programs", "tests.suppor
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_configure():
+def pytest_configure(config):
     # A background job or `nohup` ignores these, and every process of a test would inherit that.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGHUP, signal.SIG_DFL)
@@ -21,6 +21,8 @@ def pytest_configure():
     # In a copy of the tree, the installed command still runs from the checkout around .venv.
     needed += [found.parent for found in Path(sys.prefix).parent.glob("pyproject.toml")]
     namespace.enter([path for path in needed if path.exists()])
+    if namespace.inside() and hasattr(config, "workerinput"):
+        namespace.loopback_only()  # Otherwise a test could meet the port of one beside it.
     namespace.pass_on_capabilities(True)
 
 

@@ -84,3 +84,17 @@ def test_each_test_starts_afresh_and_skips_are_counted_by_reason(world, workers)
     assert "8 passed, 3 skipped" in outcome.stdout, outcome
     assert "2 skipped: needs absent-a on PATH; install it\n" in outcome.stdout
     assert "1 skipped: needs absent-b on PATH; install it\n" in outcome.stdout
+
+
+@pytest.mark.namespace
+def test_each_worker_has_a_network_of_its_own(world):
+    world.write(
+        "test_suite.py",
+        "import os\n"
+        "def test_network():\n"
+        "    own, parent = (os.readlink(f'/proc/{p}/ns/net') for p in ('self', os.getppid()))\n"
+        "    assert own != parent\n",
+    )
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "tests.conftest", "-n", "1"]
+    outcome = world.finish(world.spawn(command, {"PYTHONPATH": str(TOP)}))
+    assert outcome.status == 0 and "1 passed" in outcome.stdout, outcome
