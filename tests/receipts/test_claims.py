@@ -127,3 +127,28 @@ def test_what_landlock_lacks_is_sound_only_at_level_confined():
     assert s.success()["level"] == "confined" and examine(s.success() | lacks).problems == []
     problems = examine(s.success() | lacks | {"level": "attested"}).problems
     assert "landlockLacks is given, but the level is not confined" in problems
+
+
+@pytest.mark.parametrize(
+    ("edits", "helps"),
+    [
+        ({}, True),
+        ({"findings.0.place": "home"}, False),
+        ({"workspace": {"mode": "copy"}}, False),
+        ({"mode": "rehearsal"}, False),
+    ],
+)
+def test_the_next_step_is_a_workspace_only_where_one_would_take_the_write(edits, helps):
+    content = changed(s.failed_with("OUTSIDE_WRITE", place="project"), edits)
+    advice = account.next_step(examine(content).receipt)
+    assert str(advice).startswith("Add --workspace") == helps
+
+
+@pytest.mark.parametrize(("now", "earlier"), [(0, 0), (2, 0), (0, 3), (2, 3)])
+def test_the_account_admits_the_answers_whose_tokens_are_unknown(now, earlier):
+    budget = {"maxRequests": 9, "maxTokens": None, "requests": 9}
+    budget |= {"unmetered": now, "unmeteredEarlier": earlier}
+    receipt = examine(changed(s.relay(), {"agents.providers.0.budget": budget})).receipt
+    admitted = [line for line in account.not_checked(receipt) if "tokens" in line]
+    expected = f"The tokens of {now + earlier} of the answers of provider model are unknown"
+    assert admitted == [expected] * bool(now + earlier)

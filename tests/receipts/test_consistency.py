@@ -84,11 +84,23 @@ def at_the_limits():
     return changed(s.success(), edits | {"endedAt": s.STARTED})
 
 
+def with_workspace():
+    return s.success() | {"workspace": {"mode": "copy", "created": 0, "modified": 0, "removed": 0}}
+
+
+def resumed_with_an_earlier_warning():
+    before = {"runId": "a" * 32, "receiptSha256": "a" * 64, "endedBy": "PROBE_INTERRUPTED"}
+    edits = {"agents.relay.resumed": before | {"rounds": 1, "interrupted": []}}
+    warning = finding("OUTSIDE_SIGNAL", "journey", earlier=True)
+    return changed(s.relay(), edits | {"warnings": [warning]})
+
+
 SOUND = [
     *s.OURS,
     *(unverified, blocked_then_failed, closed_by_warden, before_erasure, running_with_a_finding),
     *(unclassified, allowed_write, unused_write, nothing_observed, late_second_attestation),
     *(interrupted_as_the_gate_opened, finding_of_an_mcp_step, undeletable, at_the_limits),
+    *(with_workspace, resumed_with_an_earlier_warning),
 ]
 
 
@@ -129,6 +141,8 @@ CONTRADICTIONS = [
     (s.blocked, {"phases.0.outcome": "failed"}, "reads failed, but the findings give blocked"),
     (s.failure, {"phases.4": ...}, "findings[0] is in phase journey, which never began"),
     (s.failure, {"findings.0.child": "ghost"}, "findings[0] names a child that is not listed"),
+    (s.failure, {"findings.0.earlier": True}, "of an earlier run, but this one resumed none"),
+    (resumed_with_an_earlier_warning, {"agents.relay.resumed": ...}, "this one resumed none"),
     (s.failure, {"findings.0.count": 0}, "findings[0] has a count of 0"),
     *(
         (s.refused, {"phases.3.name": name}, "never opened, but a phase behind it began")
@@ -156,6 +170,8 @@ CONTRADICTIONS = [
     (s.attested, {"level": "confined"}, "children[0] was only attested, but the level"),
     (s.success, {"children.0.sinkRoles": []}, "children[0] attested no sink role"),
     (s.attested, {"children.0.sinkRoles": []}, "children[0] attested no sink role"),
+    (s.attested, {"forbiddenPaths": 1}, "a forbidden path, but the level is not confined"),
+    (with_workspace, {"level": "attested"}, "there is a workspace or a forbidden path, but"),
     (s.attested, {"allowances.0.reason": "a\nb"}, "holds a character that is not printable"),
     (s.failure, {STOPPED: False}, "was not shown to end, but no finding says so"),
     (s.failure, {CLOSED: False}, "was not shown to end, but no finding says so"),
@@ -191,6 +207,10 @@ LACKS = [
     (s.success, {"diagnostics.gateOpened": None}, "gateOpened is not true"),
     (s.success, {STOPPED: None}, "terminationVerified is not true"),
     (s.success, {CLOSED: None}, "listenerClosureVerified is not true"),
+    *(
+        (with_workspace, {f"workspace.{count}": ...}, "the workspace's changes were not counted")
+        for count in ("created", "modified", "removed")
+    ),
     (s.success, {BEFORE: None}, "there is no beforeManifest"),
     (s.success, {AFTER: None}, "the root was not shown to be erased"),
     (s.success, {f"{AFTER}.rootPresent": True}, "the root was not shown to be erased"),

@@ -71,3 +71,13 @@ def test_a_call_to_a_remote_host_changes_the_claim_about_the_network():
     assert about & {*proven(with_host(mode="remote"))} == {claims.ONLY_REMOTE_HOSTS.text}
     for quiet in (with_host(), with_host(mode="remote", requests=0, secrets=[])):
         assert about & {*proven(quiet)} == {claims.NO_NETWORK.text}
+
+
+def test_unread_traffic_to_a_remote_host_also_withdraws_the_claim_of_no_network():
+    content = with_host(mode="remote", requests=0, secrets=[], unread=1) | {"warnings": [UNREAD]}
+    assert claims.NO_NETWORK.text not in proven(content)
+
+
+def test_a_real_provider_that_got_no_request_leaves_the_claim_about_secrets():
+    agents = {"providers": [{"name": "p", "upstream": "remote", "refused": 1}], "children": []}
+    assert claims.SECRETS_BOUND.text in proven(with_host() | {"agents": agents})

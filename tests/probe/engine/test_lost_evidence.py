@@ -158,3 +158,14 @@ Reader._pump = fail
 """
     outcome = run_altered(world, runner, ["true"])
     assert outcome.codes == {code} and advice in outcome.stderr, outcome
+
+
+def test_a_warden_with_no_room_for_a_jobs_streams_names_the_shortage_and_no_bug(world):
+    runner = """
+from probe.warden.server import Warden
+spawn = Warden._spawn
+Warden._spawn = lambda self, request, descriptors: spawn(self, request, descriptors[:-1])
+"""
+    outcome = run_altered(world, runner, ["true"])
+    assert outcome.codes == {"EVIDENCE_UNAVAILABLE"}, outcome
+    assert "short of file descriptors" in outcome.stderr

@@ -294,3 +294,8 @@ def test_a_database_past_its_bounds_says_so(scan, monkeypatch):
     assert scan(gzip.compress(data)).incomplete == bounds.TOO_LARGE
     monkeypatch.setattr("probe.secrets.sqlite.MAX_PAGES", 3)
     assert scan(data).incomplete == bounds.TOO_LARGE
+
+
+def test_a_files_own_bytes_are_scanned_to_the_end_after_unpacking_has_stopped(scan):
+    data = gzip.compress(b"text") + b"." * (2 * CHUNK) + TOKEN
+    assert scan(data, deadline=0) == ({"s"}, bounds.TOO_SLOW)

@@ -107,3 +107,9 @@ def test_a_keeper_that_fails_otherwise_leaves_no_evidence_and_the_reason(monkeyp
     jobs.pump(lambda: not jobs._handlers)
     (seen,) = events
     assert seen.code == "EVIDENCE_UNAVAILABLE" and os.strerror(errno.EAGAIN) in seen.detail
+
+
+def test_a_job_whose_listener_did_not_fit_does_not_go_on_unobserved(monkeypatch):
+    monkeypatch.setattr(socket, "recv_fds", lambda *_: (b"pid 7\n", [], socket.MSG_CTRUNC, None))
+    with pytest.raises(OSError, match=os.strerror(errno.EMFILE)):
+        Jobs(Mock(), Mock())._hear(Mock(), Mock())

@@ -1,5 +1,6 @@
 """The warden says why it cannot confine a run, guards the gate, and erases only its own root."""
 
+import os
 from contextlib import closing
 from unittest.mock import Mock
 
@@ -9,10 +10,10 @@ from probe.kernel import support
 from probe.kernel.offer import terms_of
 from probe.root import layout
 from probe.rules.paths import PathRules
-from probe.rules.verdict import Verdict
+from probe.rules.verdict import Totals, Verdict
 from probe.warden import reclaim
 from probe.warden.lease import Lease
-from probe.warden.messages import Confine, Erase, Open, Prepare, Stop, Sync
+from probe.warden.messages import Confine, Erase, Open, Prepare, Stop, Sync, Track
 from probe.warden.server import Warden
 from receipts.codes import Code
 
@@ -61,3 +62,24 @@ def test_it_tells_the_repeats_when_asked_and_at_the_end(world, monkeypatch, mess
         warden._jobs.sightings.record(0, Verdict(code=Code.OUTSIDE_WRITE))
     warden._answer(message, [])
     assert sum(call.args[0].times for call in channel.send.call_args_list) == 3
+
+
+@pytest.mark.confined
+def test_a_secret_that_it_is_told_to_track_is_looked_for_from_then_on(rig):
+    rig.confine("made-up-token-4f9a1c77e2")
+    warden, later = warden_of(rig.root), "made-up-later-8b3d5e60a1"
+    warden._jobs = rig.jobs
+    warden._answer(Track("later", later), [])
+    codes = rig.run(lambda: os.write(os.open(".", os.O_TMPFILE | os.O_RDWR), later.encode()))
+    assert codes == ["SECRET_IN_TRANSIENT_FILE"]
+
+
+@pytest.mark.parametrize("ended", [True, False])
+def test_stopping_tells_the_observers_totals_once_every_process_has_ended(
+    world, monkeypatch, ended
+):
+    monkeypatch.setattr("probe.warden.stopping._end_all", lambda *_: ended)
+    warden, totals = Warden(channel := Mock(), Mock(), str(world.tmp)), Totals(cancelled_calls=2)
+    warden._jobs.sandbox = Mock(listening=(), decide=lambda _: None, conclude=lambda _: totals)
+    warden._answer(Stop([], []), [])
+    assert [call.args[0] for call in channel.send.call_args_list] == [totals] * ended
