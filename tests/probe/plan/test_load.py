@@ -7,7 +7,7 @@ import pytest
 
 from probe.plan import overrides
 from probe.plan.agent_keys import uses_agents
-from probe.plan.load import MAX_BYTES, from_command, load, parse
+from probe.plan.load import MAX_BYTES, from_command, is_plan, load, parse
 from receipts.errors import InputError
 from tests.support.plans import child, step
 
@@ -30,6 +30,11 @@ def test_a_plan_that_changed_since_its_review_is_refused(world):
 def test_a_clients_configuration_leads_to_init(world, padding):
     with pytest.raises(InputError, match="genesis-probe init"):
         load(world.write("client.json", '{"mcpServers": {}}' + " " * padding))
+
+
+def test_a_clients_toml_is_no_plan_though_it_has_a_version():
+    assert is_plan(HEAD + STEP)
+    assert not is_plan('version = 1\n[mcp_servers.notes]\ncommand = "notes"\n')
 
 
 def test_what_needs_a_child_that_is_switched_off_is_refused(world):

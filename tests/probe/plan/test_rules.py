@@ -18,6 +18,10 @@ URL = "http://127.0.0.1:80/"
 UNKNOWN = "cannot use {var.nope}"
 BAD = {
     "protect": ('protect = ["{var.nope}"]\n' + STEP, UNKNOWN),
+    "forbid": ('forbid = ["{var.nope}"]\n' + STEP, UNKNOWN),
+    "project": (STEP + table("[workspace]", project="{var.nope}"), UNKNOWN),
+    "share": (STEP + table("[workspace]", share=["{var.nope}"]), UNKNOWN),
+    "allowed change": (STEP + allow(change="{var.nope}"), UNKNOWN),
     "cwd": (step(command=TRUE, cwd="{var.nope}"), UNKNOWN),
     "env": (step(command=TRUE, env={"A": "{var.nope}"}), UNKNOWN),
     "body": (step(http=URL, body="{var.nope}"), UNKNOWN),
