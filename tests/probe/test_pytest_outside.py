@@ -46,3 +46,10 @@ def test_a_stream_is_no_file_to_replace_even_if_it_leads_to_one(tmp_path):
         assert pytest_outside._is_stored(log.name)
         assert not pytest_outside._is_stored(f"/dev/fd/{log.fileno()}")
     assert not pytest_outside._is_stored(os.devnull)
+
+
+def test_flags_with_an_open_quote_are_a_usage_error():
+    with pytest.raises(Exception) as raised:
+        pytest_outside.run(config(genesis_probe_flags=["--keep 'a b"]), TOP)
+    assert raised.type is pytest.UsageError
+    assert str(raised.value) == "--genesis-probe-flags: No closing quotation"
