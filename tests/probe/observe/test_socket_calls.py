@@ -233,7 +233,7 @@ def test_a_batch_is_sent_only_if_the_run_holds_every_port(rig, port):
 
 def test_a_socket_file_that_appears_after_the_look_is_not_reached(rig, monkeypatch):
     name = f"{rig.outside}/s"
-    monkeypatch.setattr("probe.observe.sockaddr.resolve", lambda *_: Target(name, "missing"))
+    monkeypatch.setattr("probe.observe.call.resolve", lambda *_: Target(name, "missing"))
     with Witness(name) as stranger:
         assert (rig.run(lambda: unix().connect_ex(name)), stranger.count) == ([], 0)
 
