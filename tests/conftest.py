@@ -66,6 +66,15 @@ def world():
 
 
 @pytest.fixture
+def in_world(world, monkeypatch):
+    """Give this process the world's working folder, home and store."""
+    monkeypatch.chdir(world.project)
+    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
+    for name in ("HOME", "GENESIS_PROBE_STORE"):
+        monkeypatch.setenv(name, world.env[name])
+
+
+@pytest.fixture
 def unprivileged():
     """A world whose user has no privileges."""
     if is_root():

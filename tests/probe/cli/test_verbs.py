@@ -20,11 +20,7 @@ PLAN = 'version = 1\nname = "test"\n' + step(command=["true"])
 
 
 @pytest.fixture
-def cli(world, monkeypatch, capfd):
-    monkeypatch.chdir(world.project)
-    monkeypatch.delenv("XDG_CACHE_HOME", raising=False)
-    for name in ("HOME", "GENESIS_PROBE_STORE"):
-        monkeypatch.setenv(name, world.env[name])
+def cli(world, in_world, monkeypatch, capfd):
     monkeypatch.setattr(run, "execute", Mock(return_value=Mock(exit_status=0)))
     monkeypatch.setattr(audit.session, "audit", Mock(return_value={}))
     world.write("plan.toml", PLAN)
