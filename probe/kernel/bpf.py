@@ -5,12 +5,13 @@ import os
 import socket
 import struct
 from collections.abc import Iterable
+from itertools import pairwise
 
 from probe.kernel import ioctls, syscalls
 from probe.kernel.architecture import NATIVE, Architecture
 from probe.kernel.syscalls import Syscall
 
-LOAD, AND, RETURN = 0x20, 0x54, 0x06
+LOAD, AND, NEGATE, RETURN = 0x20, 0x54, 0x84, 0x06
 JUMP_EQUAL, JUMP_AT_LEAST, JUMP_ANY_BIT = 0x15, 0x35, 0x45
 RET_KILL, RET_ERRNO, RET_NOTIFY, RET_ALLOW = 0x80000000, 0x50000, 0x7FC00000, 0x7FFF0000
 NUMBER, ARCHITECTURE, ARGUMENTS = 0, 4, 16
@@ -21,6 +22,8 @@ _SHM_READ = os.O_NOFOLLOW | os.O_CLOEXEC
 #: Marks the sendmsg that hands over the listener, which nobody could answer if it were trapped.
 #: No program combines these flags.
 HANDOVER_FLAGS = socket.MSG_DONTROUTE | socket.MSG_EOR | socket.MSG_WAITALL | socket.MSG_CTRUNC
+#: The most ranges of pids that a filter holds. Each takes 3 of the kernel's 4,096 instructions.
+PID_RANGES = 512
 
 Code = list[tuple[int, int, int, int]]
 _ALLOW, _NOTIFY = [(RETURN, 0, 0, RET_ALLOW)], [(RETURN, 0, 0, RET_NOTIFY)]
@@ -30,13 +33,13 @@ def assemble(
     trap_reads: bool,
     unsignallable: Iterable[int],
     track_secrets: bool = False,
-    new_pids: range = range(0),
+    older: Iterable[int] | None = None,
     architecture: Architecture = NATIVE,
 ) -> bytes:
-    """Build the filter. It refuses signals to `unsignallable`, and passes those to `new_pids`.
+    """Build the filter. It refuses signals to `unsignallable`, and traps those to `older`, or all.
 
-    A trapped call can fail with EINTR, and a shell that ends several of its jobs would cause that
-    itself: the first one's SIGCHLD would cancel the next `kill`.
+    The others pass, because a trapped call can fail with EINTR. A shell that ends several of its
+    jobs would cause that itself: the first one's SIGCHLD would cancel the next `kill`.
     """
     numbers = architecture.numbers
     code: Code = [(LOAD, 0, 0, ARCHITECTURE), (JUMP_EQUAL, 1, 0, architecture.audit)]
@@ -45,14 +48,22 @@ def assemble(
         code += _when(JUMP_AT_LEAST, architecture.foreign_bit, [(RETURN, 0, 0, RET_KILL)])
     code += _when(JUMP_AT_LEAST, syscalls.HIGHEST_REVIEWED + 1, _refuse(errno.ENOSYS))
     shield = _load(0) + _among(unsignallable, _refuse(errno.EPERM))
+    by_pid = {}
     for number, call in syscalls.trapped_on(architecture).items():
-        if call.family == "signal":
-            code += _when(JUMP_EQUAL, number, _trap_signal(call, shield, new_pids))
+        if call.name == "pidfd_send_signal":
+            code += _when(JUMP_EQUAL, number, _pass_question(call) + _NOTIFY)
+        elif call.family == "signal":
+            by_pid[number] = shield + _pass_question(call)
         else:
             code += _when(JUMP_EQUAL, number, _trap(call, trap_reads, track_secrets))
     code += _among((numbers[name] for name in syscalls.IO_URING), _refuse(errno.ENOSYS))
     code += _among((numbers[name] for name in syscalls.PATH_HIDING), _refuse(errno.EPERM))
-    code += _when(JUMP_EQUAL, numbers["pidfd_open"], shield + _ALLOW) + _ALLOW
+    code += _when(JUMP_EQUAL, numbers["pidfd_open"], shield + _ALLOW)
+    # The signals share one table of pids. It comes last, since a jump cannot clear it.
+    code += [(JUMP_EQUAL, len(by_pid) - at, 0, number) for at, number in enumerate(by_pid)] + _ALLOW
+    for number, checks in by_pid.items():
+        code += [(LOAD, 0, 0, NUMBER), *_when(JUMP_EQUAL, number, checks)]
+    code += _trap_pids(older)
     return b"".join(struct.pack("HBBI", *instruction) for instruction in code)
 
 
@@ -85,16 +96,30 @@ def _trap_ioctl() -> Code:
     return code + _ALLOW
 
 
-def _trap_signal(call: Syscall, shield: Code, new_pids: range) -> Code:
+def _pass_question(call: Syscall) -> Code:
+    """Signal 0 only asks whether a process exists."""
     assert call.flags is not None
-    only_asks = _load(call.flags) + _among([0], _ALLOW)
-    if call.name == "pidfd_send_signal":
-        return only_asks + _NOTIFY
-    first, end = new_pids.start, new_pids.stop
-    # 0 is the caller's own group, and a negative number is another group.
-    code = shield + _among([0], _ALLOW) + _between(first, end, _ALLOW)
-    code += _between(1 - end, 1 - first, _ALLOW) if new_pids else []
-    return code + only_asks + _NOTIFY
+    return _load(call.flags) + _among([0], _ALLOW)
+
+
+def _trap_pids(older: Iterable[int] | None) -> Code:
+    # 0 is the caller's own group, a negative number is another group, and -1 is everyone.
+    code = _load(0) + _among([0], _ALLOW)
+    if older is None:
+        return code + _NOTIFY
+    code += _when(JUMP_AT_LEAST, 1 << 31, [(NEGATE, 0, 0, 0)])
+    for first, last in _cover({1, *older}):
+        code += _between(first, last + 1, _NOTIFY)
+    return code + _ALLOW
+
+
+def _cover(pids: set[int]) -> Iterable[tuple[int, int]]:
+    """The first and last pid of each range. If there are too many, the nearest are joined."""
+    ordered = sorted(pids)
+    gaps = [(low, high) for low, high in pairwise(ordered) if high - low > 1]
+    widest = sorted(sorted(gaps, key=lambda gap: gap[0] - gap[1])[: PID_RANGES - 1])
+    edges = [ordered[0], *(edge for gap in widest for edge in gap), ordered[-1]]
+    return zip(edges[::2], edges[1::2], strict=True)
 
 
 def _load(argument: int) -> Code:

@@ -17,6 +17,18 @@ def pids() -> list[int]:
     return [int(name) for name in os.listdir("/proc") if name.isdigit()]
 
 
+def ids_in_use() -> set[int]:
+    """Each number by which a signal can reach a living process: of a thread, or of a group."""
+    ids = set(processes := pids())
+    for pid in processes:
+        with suppress(OSError):
+            ids.add(os.getpgid(pid))
+            # Counting the threads by the folder's links is quicker than listing them.
+            if os.stat(threads := f"/proc/{pid}/task").st_nlink > 3:
+                ids.update(map(int, os.listdir(threads)))
+    return ids
+
+
 def descends(pid: int, ancestor: int) -> bool:
     """Whether `pid` is `ancestor` or below it. Raises OSError if one between has gone."""
     while pid and pid != ancestor:

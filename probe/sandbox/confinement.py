@@ -9,9 +9,6 @@ from probe.kernel.offer import Terms
 from probe.observe.noise import DEVICES
 from probe.rules.paths import PathRules
 
-#: One more than the highest pid that Linux can give.
-PID_LIMIT = 2**22
-
 
 class Confinement:
     def __init__(self, rules: PathRules, terms: Terms, trusted: Iterable[int]) -> None:
@@ -22,15 +19,19 @@ class Confinement:
             self.ruleset.grant(path, landlock.FILE_RIGHTS)
         self._rules = rules
         self._trusted = list(trusted)
-        self._older: list[int] = []
+        self._older: set[int] | None = None
 
     def grant(self, folder: str) -> None:
         """Let later jobs write in a folder that has just been mounted. Raises OSError."""
         self.ruleset.grant(folder)
 
     def before_job(self) -> None:
-        """Note which processes exist, since none of them can be the next job's."""
-        self._older = procfs.pids()
+        """Note which processes exist, since none of them can be the next job's.
+
+        An audit leaves them unknown, so that it sees every signal.
+        """
+        if not self._rules.audits:
+            self._older = procfs.ids_in_use()
 
     def observe(self, status: socket.socket) -> None:
         """In a keeper: filter it and all that it starts, and send the listener to the warden."""
@@ -39,10 +40,8 @@ class Confinement:
         unsignallable = [sign * pid for pid in (*self._trusted, keeper) for sign in (1, -1)]
         # In a container the runner may be process 1, and -1 means everyone, which gets a warning.
         unsignallable = [pid for pid in unsignallable if pid != -1]
-        new_pids = range(keeper + 1, min((p for p in self._older if p > keeper), default=PID_LIMIT))
-        new_pids = range(0) if rules.audits else new_pids
         trap_reads = bool(rules.protected or rules.hidden or rules.linked)
-        program = bpf.assemble(trap_reads, unsignallable, rules.track_secrets, new_pids)
+        program = bpf.assemble(trap_reads, unsignallable, rules.track_secrets, self._older)
         privileges.renounce()
         listener = seccomp.install(program)
         handle = (socket.SOL_SOCKET, socket.SCM_RIGHTS, listener.to_bytes(4, "little"))

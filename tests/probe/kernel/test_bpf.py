@@ -11,7 +11,7 @@ from probe.kernel import bpf, syscalls
 from probe.kernel.architecture import SUPPORTED
 from probe.kernel.bpf import RET_ALLOW, RET_ERRNO, RET_KILL, RET_NOTIFY
 
-NEW_PIDS = range(500, 600)
+OLDER = (499, 600, 601, 30_000)
 AUDIT_ARCH_I386, AUDIT_ARCH_ARM = 0x40000003, 0x40000028
 
 
@@ -20,10 +20,10 @@ def action(request):
     return partial(action_on, SUPPORTED[request.param])
 
 
-def action_on(machine, call, *arguments, audit=None, reads=False, secrets=False):
+def action_on(machine, call, *arguments, audit=None, reads=False, secrets=False, older=OLDER):
     number = machine.numbers.get(call, call)
     data = struct.pack("IIQ6Q", number, audit or machine.audit, 0, *(*arguments, *[0] * 6)[:6])
-    assembled = bpf.assemble(reads, (), secrets, NEW_PIDS, machine)
+    assembled = bpf.assemble(reads, (), secrets, older, machine)
     program = list(struct.iter_unpack("HBBI", assembled))
     at = value = 0
     while (instruction := program[at])[0] != bpf.RETURN:
@@ -33,6 +33,8 @@ def action_on(machine, call, *arguments, audit=None, reads=False, secrets=False)
             (value,) = struct.unpack_from("I", data, operand)
         elif code == bpf.AND:
             value &= operand
+        elif code == bpf.NEGATE:
+            value = -value % 2**32
         else:
             holds = {
                 bpf.JUMP_EQUAL: value == operand,
@@ -83,11 +85,25 @@ def test_a_send_waits_if_it_can_name_an_address(action):
 
 
 def test_a_signal_waits_unless_it_only_asks_or_is_for_a_new_process(action):
-    for pid in (499, 500, 599, 600):
-        expected = RET_ALLOW if pid in NEW_PIDS else RET_NOTIFY
+    for pid in (0, 1, 2, 498, 499, 500, 599, 600, 601, 602, 30_000, 30_001):
+        expected = RET_NOTIFY if pid in (1, *OLDER) else RET_ALLOW
         assert action("kill", pid, 15) == action("kill", -pid % 2**64, 15) == expected
-        assert action("kill", pid, 0) == RET_ALLOW
+        assert action("tkill", pid, 15) == action("tgkill", pid, 0, 15) == expected
+        assert action("kill", pid, 0) == action("tgkill", pid, pid, 0) == RET_ALLOW
     assert [action("pidfd_send_signal", 3, number) for number in (0, 15)] == [RET_ALLOW, RET_NOTIFY]
+
+
+def test_every_signal_beyond_the_callers_group_waits_if_the_older_processes_are_not_known(action):
+    assert [action("kill", pid, 15, older=None) for pid in (0, 500)] == [RET_ALLOW, RET_NOTIFY]
+
+
+def test_on_a_crowded_machine_the_filter_fits_and_the_widest_gaps_stay_free(action):
+    older = [*range(2, 20_000, 2), *range(30_000, 50_000, 2)]
+    assert len(bpf.assemble(True, range(20), True, older)) // 8 <= 4096
+    for pid in (2, 9_998, 19_998, 30_000, 49_998):
+        assert action("kill", pid, 15, older=older) == RET_NOTIFY
+    for pid in (19_999, 29_999, 49_999):
+        assert action("kill", pid, 15, older=older) == RET_ALLOW
 
 
 def test_a_receive_waits_only_in_the_ways_in_which_resolvers_ask_for_the_sender(action):

@@ -3,6 +3,7 @@
 import errno
 import os
 import signal
+import sys
 from unittest.mock import Mock
 
 import pytest
@@ -76,3 +77,56 @@ def test_shielding_a_runner_that_is_process_1_leaves_a_signal_for_everyone_to_th
     rig.confine()
     rig.jobs.sandbox.confinement._trusted = [1]
     assert (rig.run(int), (rig.root / "shielded").read_text()) == ([], "[1]")
+
+
+THREADED = """
+import sys, threading
+reader = threading.Thread(target=sys.stdin.read)
+reader.start()
+print(reader.native_id, flush=True)
+"""
+
+
+@pytest.mark.parametrize("by", ["thread", "group"])
+def test_an_older_process_is_not_reached_by_a_number_that_no_process_has(rig, world, by):
+    if by == "thread":
+        stranger = world.spawn([sys.executable, "-c", THREADED], stdin=-1)
+        number = int(stranger.stdout.readline())
+    else:
+        leader = world.spawn(["cat"], stdin=-1, process_group=0)
+        stranger = world.spawn(["cat"], stdin=-1, process_group=leader.pid)
+        leader.communicate()
+        number = -leader.pid
+
+    def call():
+        assert error_of(os.kill, number, signal.SIGKILL) == errno.EPERM
+
+    rig.confine(without=["signal_scope"])
+    rig.run(call)
+    assert stranger.poll() is None
+
+
+#: Starts jobs until one's pid is past an older process's, and signals it as a timer goes off.
+HURRIED = """
+import os, signal, subprocess
+jobs = [subprocess.Popen(["sleep", "600"])]
+while jobs[-1].pid < 300:
+    jobs.append(subprocess.Popen(["sleep", "600"]))
+signal.signal(signal.SIGALRM, lambda *_: None)
+for turn in range(5000):
+    signal.setitimer(signal.ITIMER_REAL, (1 + turn % 20) * 1e-6)
+    os.kill(jobs[-1].pid, signal.SIGCONT)
+signal.setitimer(signal.ITIMER_REAL, 0)
+for job in jobs:
+    job.kill()
+    job.wait()
+"""
+
+
+@pytest.mark.namespace
+def test_a_signal_for_ones_own_job_is_not_cancelled_after_the_pids_have_come_round(world):
+    line = "last=/proc/sys/kernel/ns_last_pid; echo 299 >$last; sleep 600 & echo 260 >$last; "
+    line += f'genesis-probe run --receipt {world.receipt_file} -- "$@"'
+    alone = ["unshare", "-rp", "--mount-proc", "--kill-child", "sh", "-c", line, "sh"]
+    outcome = world.finish(world.spawn([*alone, sys.executable, "-c", HURRIED]))
+    assert (outcome.status, outcome.receipt.get("cancelledCalls", 0)) == (0, 0), outcome
