@@ -27,6 +27,8 @@ from scripts.mutation.switch import FILE, Board
 
 #: The tests' own way to wait. When its assertion fails, time has run out.
 WAITING = "eventually"
+#: It counts a module's imports, and the switch is one more.
+LEFT_OUT = "tests/probe/test_api.py::test_importing_costs_nothing"
 
 
 class Server:
@@ -124,7 +126,7 @@ def main(copy: str, *tests: str) -> None:
     except OSError as error:
         sys.exit(f"Mutants run only in namespaces of their own, and this user {error}")
     flags = ["-qq", "-s", "--tb=native", "--assert=plain", "-p", "no:cacheprovider"]
-    pytest.main([*flags, *tests], [Server(requests, answers)])
+    pytest.main([*flags, "--deselect", LEFT_OUT, *tests], [Server(requests, answers)])
 
 
 if __name__ == "__main__":

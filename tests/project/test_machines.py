@@ -19,6 +19,7 @@ PASSES = "import os, pytest\ndef test_passes(): pass\n"
 def judge(world, monkeypatch, capfd):
     """Runs one check of this file of tests, and gives the exit status and the verdict's lines."""
     monkeypatch.chdir(world.project)
+    monkeypatch.delenv("PYTEST_DISABLE_PLUGIN_AUTOLOAD", raising=False)  # `-n` is a plugin's.
 
     def run(code, *selected, **options):
         world.write("test_it.py", code)
