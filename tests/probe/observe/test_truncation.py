@@ -95,6 +95,16 @@ def test_a_link_that_cannot_be_followed_is_not_taken_for_a_file_of_the_root(rig,
     assert (rig.run(call), file.read_text()) == (["EVIDENCE_UNAVAILABLE"], "precious")
 
 
+def test_an_open_for_writing_that_cannot_be_followed_is_left_to_landlock(rig, monkeypatch):
+    def call():
+        assert error_of(os.open, "link", os.O_WRONLY | os.O_TRUNC) == 0
+
+    (rig.root / "work/link").symlink_to(own := precious(rig.root / "work/own"))
+    monkeypatch.setattr("probe.observe.resolve._look", failing(errno.EIO))
+    rig.confine(without=["truncation"])
+    assert (rig.run(call), own.read_text()) == ([], "")
+
+
 def test_an_outside_file_that_has_been_removed_keeps_its_content(world):
     with precious(world.outside / "file").open() as held:
         (world.outside / "file").unlink()
@@ -118,7 +128,7 @@ def test_the_receipt_and_its_readers_state_the_limit(world):
     assert (claims.TRUNCATION.brief in usual.stderr) != support.offer().truncation
 
 
-def test_a_file_that_the_observer_cannot_name_may_still_be_opened_in_the_usual_ways(rig):
+def test_a_file_past_path_max_may_still_be_opened_in_the_usual_ways(rig):
     def calls():
         for _ in range(17):
             os.mkdir("d" * 250)
