@@ -6,9 +6,8 @@ only to the one upstream, and the key is taken out of whatever comes back.
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import nullcontext
-from typing import Any
 from urllib.parse import unquote_to_bytes
 
 import httpx2
@@ -17,11 +16,8 @@ import orjson
 from probe.egress import usage
 from probe.egress.budget import Meter, Reading
 from probe.egress.custody import Custody
-from probe.egress.loopback import LoopbackServer
+from probe.egress.loopback import LoopbackServer, Message, Receive, Send
 
-Message = dict[str, Any]
-Receive = Callable[[], Awaitable[Message]]
-Send = Callable[[Message], Awaitable[None]]
 Headers = list[tuple[bytes, bytes]]
 
 #: The headers that carry a key, each with the text that comes before it.

@@ -78,6 +78,20 @@ def test_a_wrong_placeholder_gets_a_local_401(proxy, upstream):
     assert (upstream.seen, proxy.refused, proxy.forwarded) == ([], len(attempts), {})
 
 
+@pytest.mark.parametrize("status", [401, 400, 502])
+def test_a_refusal_reaches_a_child_that_is_still_sending(proxy, upstream, status):
+    upstream.shutdown()
+    upstream.server_close()
+    how = {401: {"headers": {}}, 400: {"path": "/../x"}, 502: {}}[status]
+    response = ask(proxy, body=bytes(20_000_000), **how)
+    assert (response.status, b"proxy_error" in response.read()) == (status, True)
+
+
+def test_a_refusal_does_not_wait_for_ever_for_a_body(proxy, monkeypatch):
+    monkeypatch.setattr("probe.egress.loopback.BODY_PATIENCE", 0.01)
+    assert ask(proxy, headers={"Content-Length": "9"}, body=None).status == 401
+
+
 def test_a_path_cannot_leave_the_upstream(proxy, upstream):
     for path in ("/../x", "/a/%2e%2E/x", "/..;/x", f"{upstream.url}/x", "*"):
         assert ask(proxy, path).status == 400
