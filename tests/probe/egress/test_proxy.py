@@ -4,9 +4,11 @@ import http.client
 import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from unittest.mock import AsyncMock
 
 import pytest
 
+from probe.egress import loopback
 from probe.egress.proxy import Proxy, _body
 
 KEY = "made-up-real-key-0123456789"
@@ -88,8 +90,24 @@ def test_a_refusal_reaches_a_child_that_is_still_sending(proxy, upstream, status
 
 
 def test_a_refusal_does_not_wait_for_ever_for_a_body(proxy, monkeypatch):
-    monkeypatch.setattr("probe.egress.loopback.BODY_PATIENCE", 0.01)
+    monkeypatch.setattr(loopback, "BODY_PATIENCE", 0.01)
     assert ask(proxy, headers={"Content-Length": "9"}, body=None).status == 401
+
+
+def test_an_answer_waits_for_the_body_once_and_not_for_each_piece(monkeypatch):
+    async def app(scope, receive, send):
+        for part in ("start", "body", "body"):
+            await send({"type": f"http.response.{part}"})
+
+    monkeypatch.setattr(loopback, "BODY_PATIENCE", 0.01)
+    stalled, send = AsyncMock(side_effect=asyncio.Event().wait), AsyncMock()
+    asyncio.run(loopback._answer_after_body(app, {}, stalled, send))
+    assert (stalled.call_count, send.await_count) == (1, 3)
+
+
+def test_an_upstream_that_is_not_there_gives_a_refusal(proxy, upstream):
+    proxy._locate = lambda: None
+    assert (ask(proxy).status, proxy.refused, upstream.seen) == (502, 1, [])
 
 
 def test_a_path_cannot_leave_the_upstream(proxy, upstream):
